@@ -114,6 +114,7 @@ def number_folds(labels: Any, used: np.ndarray) -> tuple[np.ndarray, pd.Index]:
     """
     codes, names = number_labels(labels[used])
     if (codes < 0).any():
+        # argmin finds the first -1, which is a row without a label.
         row = used[codes.argmin()] + 1
         raise InputError(f"folds has no label for row {row} (counting from 1). Give each row one.")
     if len(names) < 2:
@@ -135,6 +136,7 @@ def stacked_design(x: Any, y: Any, **keywords: Any) -> Design:
     def flat(name: str, values: Any) -> Any:
         """One value for each row of each problem, along one axis. `name` is for the message."""
         values = values if hasattr(values, "reshape") else np.asarray(values)
+        # Either (problems, rows), or (rows,) for values that all the problems share.
         if values.shape not in (shape, shape[1:]):
             raise InputError(
                 f"X is a stack of {shape[0]} problems of {shape[1]} rows, so {name} must have "

@@ -55,6 +55,7 @@ def _with_autoregression(design: Design, rho: float | None, time: Any, series: A
     if not counted.any():  # the reduction will refuse a design whose weights are all 0
         return design
     timeline, ordering_phrase = read_timeline(design, time, series, counted)
+    # The phrase is empty if neither keyword was given, and the rows' own order then serves.
     if not ordering_phrase:
         return replace(design, correlation=Autoregression(rho))
     _check_distances(design, timeline.take(counted), counted)
@@ -69,12 +70,14 @@ def _check_distances(design: Design, timeline: Timeline, counted: np.ndarray) ->
     """
     distances = timeline.distances()
     if not distances.all():
+        # A distance of 0 lies between this row and the next in time, which the message names.
         first = distances.argmin()
         rows = design.rows.labels()[counted][timeline.order[first : first + 2]]
         raise InputError(
             f"The rows {listed(map(str, rows))} have the same time in one series. For a panel, "
             "give " + keyword("series") + " the column that tells its series apart."
         )
+    # The distance from one series to the next is infinite.
     if np.isinf(distances).all():
         raise InputError("No series has two rows, so ar1 has nothing to correlate.")
     if len(np.unique(distances)) > MOST_DISTANCES:
@@ -104,6 +107,7 @@ def _with_covariance(design: Design, covariance: Any) -> Design:
     rows: Any = design.rows
     matrix, names = read_matrix(covariance)
     used = rows.positions()
+    # The matrix's order is the number of the caller's rows.
     order = len(used) + design.n_dropped
     if matrix.shape == (order,):  # the variances of independent errors
         matrix = sparse.csc_array(sparse.diags_array(matrix))
@@ -152,6 +156,7 @@ def read_matrix(given: Any) -> tuple[Any, list[str] | None]:
         named = labelled and not isinstance(matrix.index, pd.RangeIndex)
         names = list(map(str, matrix.index)) if named else None
         cells = np.atleast_1d(NUMPY.asarray(matrix))
+        # A single column is the diagonal.
         return cells[:, 0] if cells.shape[1:] == (1,) else cells, names
     except (TypeError, ValueError, OSError) as error:
         wanted = "covariance must be a matrix of numbers, dense or sparse, or a file that holds one"
@@ -185,6 +190,7 @@ def _read_square_table(path: Path) -> pd.DataFrame | np.ndarray:
     has_header = rows == columns + 1 or (rows == columns and corner_is_text)
     if has_header:
         cells = read_table(path, header=True)
+    # A spare first column has the rows' names. Without one, the header names the rows too.
     if cells.shape[1] == len(cells) + 1:
         cells = cells.set_index(cells.columns[0])
     elif has_header and isinstance(cells.index, pd.RangeIndex) and cells.shape[1] == len(cells):
@@ -205,6 +211,7 @@ def _standardised(matrix: Any, used: np.ndarray) -> GivenCovariance:
     """
     is_sparse = sparse.issparse(matrix)
     if not is_sparse:
+        # In bytes, of which a cell takes 8.
         need = _DENSE_COPIES * 8 * len(used) ** 2
         advice = "Give it as a sparse matrix, or use ar1."
         check_memory(need, f"A dense covariance of {len(used):,} rows", advice)
@@ -225,9 +232,11 @@ def _standardised(matrix: Any, used: np.ndarray) -> GivenCovariance:
         matrix *= scale
         matrix *= scale[:, None]
     _check_symmetric(matrix, used)
+    # Remove the differences of rounding that the check allows.
     matrix = (matrix + matrix.T) / 2
     if is_sparse:
         matrix = matrix.tocsc()
+        # Plain arrays, since a saved file cannot hold SciPy's class.
         matrix = matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)
     return GivenCovariance(variances, matrix)
 

@@ -36,6 +36,7 @@ def cluster_codes(design: Design, cluster: Any, counted: np.ndarray) -> list[np.
     if not 1 <= len(ways) <= 2:
         raise InputError(f"cluster takes one column or two, not {len(ways)}.")
     codes = [number_groups(design, "cluster", way, counted) for way in ways]
+    # Clusters are numbered from 0, so that means a single one.
     if any(each.max() == 0 for each in codes):
         raise InputError("cluster has only one label among the rows used. Give at least two.")
     return codes
@@ -68,6 +69,7 @@ def number_groups(design: Design, role: str, given: Any, counted: np.ndarray) ->
     if isinstance(given, str):
         given = fitted_frame(design, role, given).cells(given)
     codes, _ = pd.factorize(labels_of_rows(design, role, given)[counted])
+    # pandas gives a missing label the code -1.
     if codes.min(initial=0) < 0:
         row = design.rows.labels()[counted][codes.argmin()]
         raise InputError(f"{role} has no label for the row {str(row)!r}. Give each row one.")
@@ -111,6 +113,7 @@ def labels_of_rows(design: Design, role: str, given: Any) -> pd.Index:
     if isinstance(rows, MemoryRows) or not (design.n_dropped or is_series):
         positions = rows.positions() if isinstance(rows, MemoryRows) else slice(None)
         labels = as_labels(role, given, len(own) + design.n_dropped)[positions]
+        # Position decides, unless a Series has all the rows' labels, but in other places.
         if not is_series or given.index[positions].equals(own) or not own.isin(given.index).all():
             return labels
     # A stream, or one problem of a batch, knows its rows only by their labels.

@@ -61,6 +61,8 @@ def make_design(
 
         time = as_label(time)
         series = as_label(series)
+        # Columns that order the rows are no candidates. The Design is made first without the
+        # correlation, which is then added to it.
         named = [each for each in (time, series) if isinstance(each, str)]
         keywords["reserve"] = [*as_names(keywords.get("reserve")), *named]
         given = Given(formula, in_memory(source, "covariance and ar1"), y)
@@ -120,6 +122,7 @@ def read_call(x: Any, y: Any = None, data: Any = None) -> Given:
 
 def _by_role(x: Any, y: Any, data: Any) -> Given:
     """Find the formula among a call's arguments, if it has one. Text may also be a file's path."""
+    # A ~ in the first place is a home folder, as in "~/data.csv".
     looks_like_formula = isinstance(x, str) and "~" in x[1:] and not os.path.exists(x)
     if looks_like_formula or (isinstance(x, str) and data is not None):
         if (y is None) == (data is None):
@@ -174,6 +177,7 @@ def _of_frame(formula: str | None, frame: Frame, y: Any, options: DesignOptions)
     """
     by_name = formula is not None or is_names(y)
     if not by_name:
+        # A response that has the name of one of X's columns is most likely that column.
         for name in response_names(y, 1, frame):
             # pandas numbers the columns of any frame that has no names.
             if name in frame and not name.isdigit() and name not in as_names(options.exclude):
@@ -198,6 +202,7 @@ def _of_frame(formula: str | None, frame: Frame, y: Any, options: DesignOptions)
         coding = FrameCoding(spec, summary, inputs)
     except InputError as error:
         raise ColumnFaults.of(spec, frame, given=given).explain(spec, error) from None
+    # Only a batch lets infinite cells pass, so that option tells one.
     return _of_coding(coding, scan, is_batch=options.keep_infinite)
 
 

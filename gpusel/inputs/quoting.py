@@ -17,6 +17,7 @@ def spell_name(name: str) -> str:
 def unescaped(token: str) -> str:
     """The text of a quoted token, without its quotation marks and its backslash escapes."""
     controls = {"n": "\n", "r": "\r", "t": "\t"}
+    # [1:-1] drops the marks, and found[1] is the character after a backslash.
     return re.sub(r"(?s)\\(.)", lambda found: controls.get(found[1], found[1]), token[1:-1])
 
 

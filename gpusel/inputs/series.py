@@ -85,6 +85,7 @@ def _steps_in_series(design: Design, series: Any) -> np.ndarray:
         raise InputError(
             "Without " + keyword("time") + ", series needs a label for each row of the data."
         )
+    # [0] has the number of each row's series, and cumcount counts the earlier rows of that series.
     codes = pd.Series(pd.factorize(np.asarray(labels).ravel())[0])
     return codes.groupby(codes).cumcount().to_numpy()[positions]
 
@@ -112,6 +113,7 @@ def _steps_of_time(
     if not dated:
         _refuse_codes(times)
 
+    # By series, and within each by time.
     order = np.lexsort((times, series))
     gaps = np.diff(times[order])
     gaps[np.diff(series[order]) != 0] = 0.0  # from the end of one series to the start of the next
@@ -132,13 +134,16 @@ def _as_whole_steps(gaps: np.ndarray, dated: bool) -> tuple[np.ndarray, str]:
         raise InputError("time does not change within any series, so it cannot order the rows.")
     shortest = gaps[gaps > 0].min()
     # Fractions such as 2020.083 for February are rounded, so their gaps differ a little.
+    # Those under 1.5 times the shortest are nearer to one step than to two, and are averaged.
     usual = gaps[(gaps > 0) & (gaps < 1.5 * shortest)].mean()
     whole_numbers = _Unit("", 1.0, slack=0.0)
+    # An eighth of a step allows for that rounding.
     usual_gap = _Unit("", usual, slack=usual / 8)
     units = _CALENDAR_UNITS if dated else (whole_numbers, usual_gap)
     for unit in units:
         counts = np.rint(gaps / unit.length)
         fits = abs(gaps - counts * unit.length) <= unit.slack
+        # A gap that is not 0 must not round to no step at all.
         if fits.all() and counts[gaps > 0].min() >= 1:
             whole = counts.astype(np.int64)
             common = int(np.gcd.reduce(whole))
@@ -163,6 +168,7 @@ def _refuse_codes(times: np.ndarray) -> None:
             continue
         share = periods / year_multiplier
         # Quarters, months, weeks and days all count from 1, and fill at most 53 places in 100.
+        # Equal shares, as in mid-year times such as 2020.5, are no code. 1e-6 allows for rounding.
         if share.min() > 0 and share.max() < 0.54 and np.ptp(share) > 1e-6:
             raise InputError(
                 f"time looks like a code for a year and a part of it, such as {times[0]:.10g}, "
@@ -222,6 +228,7 @@ def check_rows_rise_in_time(frame: Frame) -> None:
             if not (gaps >= 0).all():
                 unfollowed.append(name)
             elif gaps.any():
+                # A column that never changes says nothing of the order.
                 return
     if unfollowed:
         raise InputError(
@@ -266,5 +273,6 @@ def _are_years(name: str, values: np.ndarray) -> bool:
     in_range = (values >= _FIRST_YEAR) & (values <= _LAST_YEAR) & (values % 1 == 0)
     if len(values) < 2 or not in_range.all():
         return False
+    # At least half of the rows are one year after the row before.
     counts_up = (np.diff(values) == 1).mean() >= 0.5
     return bool(counts_up or _YEAR.search(name))

@@ -39,6 +39,7 @@ def save(result: Storable, path: Any, rows: bool) -> None:
     with opened as file, ZipFile(file, "w") as archive:
         archive.writestr(ZipInfo(_RECORD), json.dumps(record, allow_nan=False))
         for name, array in arrays.items():
+            # A member's size is not known beforehand, and without zip64 it could not pass 2 GB.
             with archive.open(ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
 
@@ -102,6 +103,7 @@ def _unpack(file: BinaryIO, name: str) -> tuple[Any, dict[str, np.ndarray]]:
     """
     with ZipFile(file) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
+        # Seeking to the end gives the file's own size.
         if unpacked > max(_ALWAYS_UNPACKED, _MOST_GROWTH * file.seek(0, os.SEEK_END)):
             raise InputError(
                 f"Cannot load {name}: it would unpack to {unpacked / 1e6:,.0f} MB, over "
@@ -150,6 +152,7 @@ class _FileWriter(Writer):
     def foreign(self, value: Any) -> Any:
         """Write a frame, an index, a date or an array under a tag that `_FileReader` knows."""
         if isinstance(value, pd.DataFrame):
+            # Each column is written as an index, which keeps its type.
             columns = [pd.Index(column, tupleize_cols=False) for _, column in value.items()]
             return {"frame": self.write((value.index, value.columns, *columns))}
         if isinstance(value, pd.Index):
@@ -159,6 +162,7 @@ class _FileWriter(Writer):
         if not hasattr(value, "shape"):
             raise TypeError(f"A file cannot hold a value of {type(value)}.")
         array = value if isinstance(value, np.ndarray) else self._backend.to_host(value)
+        # Python's objects would need pickle in a .npy file, so they go into the JSON.
         if array.dtype.kind == "O":
             return {"objects": self.write((array.shape, _labels(array.ravel())))}
         return super().foreign(array)
@@ -226,6 +230,7 @@ def _index(form: str, *parts: Any) -> pd.Index:
         case "intervals":
             return pd.IntervalIndex.from_arrays(*parts)
         case "times":
+            # The parts are the times in UTC, and the name of their zone.
             return parts[0].tz_localize("UTC").tz_convert(parts[1])
         case "array":
             return pd.Index(*parts)

@@ -76,6 +76,7 @@ class ColumnSpace:
         axes = right.swapaxes(-1, -2) / np.where(adds_rank, singular, np.inf)[..., None, :]
         rank = adds_rank.sum(axis=-1) + int(factor.intercept)
 
+        # qty has the responses along the root's rows. What the axes miss of it is residual too.
         effects = left.swapaxes(-1, -2) @ factor.qty
         rss = factor.residual + ((factor.qty - left @ effects) ** 2).sum(axis=-2)
         has_residuals = (factor.y_length > 0) & (rss > _LEAST_RSS * factor.y_length**2)
@@ -102,8 +103,10 @@ class ColumnSpace:
         coordinates = rows[..., : factor.p] @ self.axes
         leverage = (coordinates**2).sum(axis=-1)
         if factor.intercept:
+            # The intercept's own part of the leverage, which is 1 / n without weights.
             leverage += weights / factor.sum_weights[..., None]
         residuals = rows[..., factor.p :] - coordinates @ self.effects
+        # As one more column, a response adds the row's share of its residual sum of squares.
         return leverage, leverage + (residuals**2 / self.rss[..., None, :]).max(axis=-1)
 
 
@@ -145,6 +148,7 @@ def exposure(design: Design, factor: Factor, columns: np.ndarray | None = None) 
     leverage is nearly 1.
     """
     columns = np.arange(factor.p) if columns is None else columns
+    # Only the columns that have a length are counted, since a constant one adds no rank.
     if np.count_nonzero(factor.backend.to_host(factor.x_length)[columns]) >= int(factor.n):
         return Exposure(few_rows=True)  # wide data, whose span would be slow to find
     _check_replay(design)
@@ -154,6 +158,7 @@ def exposure(design: Design, factor: Factor, columns: np.ndarray | None = None) 
     if factor.correlation is not None:
         return _under_correlation(design, factor, columns)
     counts = map_slabs(design, columns, partial(_count_lone_rows, space, design.backend))
+    # Each slab gives a pair of counts, `by_columns` and `by_response`.
     return Exposure(False, *np.sum(counts, axis=0).tolist())
 
 
@@ -209,6 +214,7 @@ def _reduce_others(space: ColumnSpace, backend: Backend, slab: Block) -> Factor:
     `space` comes from all the rows, and `slab` has some of them, on the `backend`.
     """
     slab = on_host(slab, backend)
+    # [0] is the leverage in the columns alone, without the response.
     is_kept = space.leverages(slab)[0] <= MOST_LEVERAGE
     weights = np.where(is_kept, 1.0 if slab.weights is None else slab.weights, 0.0)
     return reduce_block(slab._replace(weights=weights), space.factor.intercept, NUMPY)
@@ -222,6 +228,7 @@ def _under_correlation(design: Design, factor: Factor, columns: np.ndarray) -> E
     factor = factor.to_host()
     x, target, weights = gathered(design, columns)
     rows = np.column_stack([x, target]) - of_columns(factor, columns).origin
+    # One column of ones with an intercept, and no column without.
     constant = np.ones((len(rows), int(design.intercept)))
     weighted = (np.hstack([constant, rows]) * np.sqrt(weights)[:, None])[weights > 0]
     model = LeastSquares(design, factor, columns, None)  # type: ignore[arg-type]  # only to whiten

@@ -153,6 +153,7 @@ class OldPaths:
         """For a module of format 1, today's module or an empty one, with `_Loader` around it."""
         if name not in _OLD_PATHS:
             return None
+        # Ask Python's other finders for today's module. Without one, an empty package serves.
         others = (finder for finder in sys.meta_path if not isinstance(finder, OldPaths))
         found = (finder.find_spec(name, path, target) for finder in others)
         spec = next(filter(None, found), None) or ModuleSpec(name, None, is_package=True)

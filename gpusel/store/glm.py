@@ -61,6 +61,7 @@ def without_search(fit: GlmFit) -> GlmFit:
     fit.anova()
     fit.auc  # noqa: B018
 
+    # The fit's row in the table of models. As a list, it keeps the arrays' first axis.
     row = [fit.row]
     outcome = replace(
         search.outcome,
@@ -70,12 +71,14 @@ def without_search(fit: GlmFit) -> GlmFit:
     )
     coding = with_own_learning(search.design.coding, fit.design_columns)
     design = replace(search.design, coding=coding)
+    # The information matrix at the maximum of the likelihood, in the form of a Factor.
     information = fit._maximum.information
     alone = TrimmedGlmSelection(
         design, information, search.problem, search.goal, outcome, fit._response
     )
     kind = KINDS["glm fit"]
     saved = kind.build(kind.fields_of(fit) | {"selection": alone, "row": 0})
+    # `kept` has the columns that are not aliased, which the copy has had to find anew.
     if not np.array_equal(saved._solution.kept, fit._solution.kept):
         raise needs_rows("without them it could not tell which of its columns are aliased")
     return saved
@@ -106,6 +109,7 @@ def _fewest_in_level(design: Design, members: list[int], fitted: FittedRows) -> 
     `members` has the model's terms, and `fitted` its rows. The usual value is the median. Counts of
     0 are passed over, since they set no row apart.
     """
+    # Only the rows of positive weight.
     x = fitted.rows.counted().x
     counts = [np.count_nonzero(rows) for _, rows in levels_of(design, members, x)]
     counts += [np.count_nonzero(column != np.median(column)) for column in x.T]
@@ -119,6 +123,7 @@ def _has_telling_rows(fitted: FittedRows) -> bool:
     of events. Only the columns matter, so the response is taken as 0.
     """
     rows = fitted.rows
+    # `prior` has the rows' own weights, so its sign is 1 for a row that counts, and else 0.
     limits = [(np.sign(rows.prior), _MOST_PLAIN_LEVERAGE), (fitted.working_weights, MOST_LEVERAGE)]
     if not fitted.family.is_binomial:
         # A Poisson fit's information has each column's sum over the events themselves.
@@ -126,6 +131,7 @@ def _has_telling_rows(fitted: FittedRows) -> bool:
     for weights, most in limits:
         block = Block(rows.x, np.zeros((len(weights), 1)), weights)
         space = ColumnSpace.of(reduce_block(block, fitted.factor.intercept, NUMPY))
+        # [0] is the leverage in the columns alone, without the response.
         if space.leverages(block)[0].max() > most:
             return True
     return False

@@ -83,6 +83,7 @@ class Kind:
         vars(made).update(defaults | values)
         lacking = self._required - vars(made).keys()
         if lacking:
+            # `load` reports this as a damaged file.
             raise KeyError(min(lacking))
         return made
 
@@ -98,6 +99,7 @@ class Kind:
         """For each field of a dataclass that has a default, a function that makes it."""
         own = dataclasses.fields(self.cls) if dataclasses.is_dataclass(self.cls) else ()
         factories = {f.name: f.default_factory for f in own if f.default_factory is not MISSING}
+        # `f=f` ties each function to its own field, and not to the loop's last.
         plain = {f.name: (lambda f=f: f.default) for f in own if f.default is not MISSING}
         return factories | plain
 
@@ -109,6 +111,7 @@ class Kind:
     @cached_property
     def _optional(self) -> set[str]:
         """The attributes whose default in the class is None."""
+        # The 0 stands in for a missing default, which must not pass for None.
         return {name for name in _pairs(self.fields).values() if getattr(self.cls, name, 0) is None}
 
     @cached_property

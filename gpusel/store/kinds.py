@@ -29,6 +29,7 @@ def _with_problem(values: Fields) -> None:
 
     k = values.pop("k")
     stored_sigma2 = values.pop("sigma2")
+    # k is the ridge penalty, and sigma2 the variance of Cp, which is NaN if there was none.
     sigma2 = None if math.isnan(stored_sigma2) else stored_sigma2
     engine = choose_engine(values["factor"], values["design"].terms, values["goal"], k, sigma2)
     values["problem"] = engine.problem
@@ -41,6 +42,7 @@ def _is_penalised(values: Fields) -> bool:
 
 def _is_of_deviances(values: Fields) -> bool:
     """Whether a stored cross-check is that of a logistic or Poisson search."""
+    # Only such a cross-check's table of subsets has this column.
     return "gpusel_deviance" in values["subsets"]
 
 

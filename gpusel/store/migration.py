@@ -57,6 +57,7 @@ def convert_in_place(target: Any, state: Fields) -> None:
 
     pickle keeps the very object that it made, so a result has to change its class in place.
     """
+    # An entry has the kind before its colon. It is empty for a class that needs no converting.
     kind = (_entry(target.__class__) or "").partition(":")[0]
     if kind and issubclass(KINDS[kind].cls, Storable):
         made = _Converter().build(kind, state)
@@ -73,6 +74,7 @@ class _Converter:
 
     def build(self, kind: str, state: Fields) -> Any:
         """Today's object of this kind, from an old object's attributes."""
+        # Format 2 names its fields without the underscore of a private attribute.
         old = {name.lstrip("_"): value for name, value in state.items()}
         if kind in _NEW_FIELDS:
             old |= _NEW_FIELDS[kind](old)
@@ -117,6 +119,7 @@ def _entry(cls: Any) -> str | None:
     if issubclass(cls, StandIn):
         return cls.old_entry
     for module, classes in OLD_CLASSES.items():
+        # Look only in modules that are loaded, and in their dicts, so that no stand-in is made.
         names = getattr(sys.modules.get(f"gpusel.{module}"), "__dict__", {})
         for name, entry in classes.items():
             if names.get(name) is cls:

@@ -96,10 +96,12 @@ class Writer:
             return {"scalar": [value.dtype.str, self.write(value.item())]}
         if id(value) not in self._seen:
             self._seen[id(value)] = value, self._shared(value)
+        # `_seen` has pairs of an object and its reference.
         return self._seen[id(value)][1]
 
     def foreign(self, value: Any) -> Any:
         """Set aside an array or another library's value, and return the reference to it."""
+        # The number makes the name unique, and the field tells a reader of the file what it is.
         name = f"{len(self._arrays)}-{self._field}"
         if isinstance(value, np.ndarray) and value.dtype.kind == "O":
             value = _without_messages(value)
@@ -144,6 +146,7 @@ class Writer:
         kinds = set(map(type, values))
         if kinds <= _PLAIN:
             return values
+        # Tuples of plain values need no conversion either.
         if kinds == {tuple} and set(map(type, chain.from_iterable(values))) <= _PLAIN:
             return values
         if len(kinds) == 1 and hasattr(values[0], "_fields") and self.is_own(values[0]):
@@ -205,8 +208,10 @@ class Reader:
             case "float":
                 return float(content)
             case "scalar":
+                # The content is NumPy's code for the type, and then the value.
                 return np.dtype(content[0]).type(self.read(content[1]))
             case "dict":
+                # The content is all the keys, and then all the values.
                 return dict(zip(*map(self.read, content), strict=True))
             case "table":
                 return self._table(*content)

@@ -88,6 +88,7 @@ def with_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
 
     block = join_blocks(value.map_reduce(gather, operator.add))
     rows = {"block": block, "index": value.labels(), "n_dropped": value.n_dropped}
+    # The stream is stored as an OwnRows. `intact` says that these are the rows that were fitted.
     return "own rows", {**rows, "intact": True}
 
 
@@ -104,6 +105,7 @@ def without_rows(value: Any, kind: str, fields: Fields) -> tuple[str, Fields]:
             fields.pop("correlation", None)
         case "problems":
             kind = "problems without rows"
+            # Each field with an entry for each row is emptied. `marks` are the rows' checksums.
             fields |= {
                 "dropped": value.n_dropped(),
                 "vetted": True,
@@ -151,6 +153,7 @@ def has_telling_folds(checked: CrossValidation) -> bool:
     They may if one fold is tiny, or if two folds share rows, and so may differ by only one.
     """
     folds = checked.fold_of if checked.held_out is None else checked.held_out.folds
+    # A row that is in no fold has a negative number.
     sizes = np.bincount(folds[folds >= 0])
     return bool(len(sizes) and sizes.min() < FEWEST_IN_FOLD) or checked.repeats_rows
 
@@ -161,6 +164,7 @@ def _pooled_folds(checked: CrossValidation) -> Fields:
     Their errors are mse - se and mse + se, so the table's mean and standard error stay the same.
     """
     table = checked.table
+    # A fold is stored as its total weight and its sum of squared errors. Each gets half the weight.
     half = checked.weights.sum() / 2
     return {
         "squares": np.array([table.mse - table.se, table.mse + table.se]) * half,

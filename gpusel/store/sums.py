@@ -23,10 +23,12 @@ def only_sums(factor: Factor) -> Factor:
     """
     factor = factor.to_host()
     mean = factor.origin + factor.centre  # the origin alone may be the first row
+    # The new centre is what rounding lost from `mean`, so the two still add up to the same.
     about_mean = replace(factor, origin=mean, centre=(factor.origin - mean) + factor.centre)
     turn = rotation(factor)
     if turn is None:
         return about_mean
+    # qty has the responses along the root's rows, and so turns with them.
     qty = turn @ factor.qty
     # Outside the columns' span, qty may hold the response of a row. Only its square is needed.
     outside = factor.qty - turn.swapaxes(-1, -2) @ qty
@@ -59,9 +61,14 @@ def overlap(fit: Fit, stored: Factor, rank: int) -> np.ndarray:
     old = fit._solution
     new = solve_model(stored, fit.design_columns, rank, fit.k)
     root = stored.root[:, fit.design_columns]
+    # The stored rows' mean, as a standard row of the fit. `basis` gives rows' coordinates along a
+    # model's orthonormal columns, of which the first is the constant.
     mean = ((new.origin - old.origin) + (new.centre - old.centre)) / old.length
     products = np.zeros((1 + len(new.kept), 1 + len(old.kept)))
+    # The new constant is 1 / √(sum of weights), so its products are the means times that root.
     products[0] = np.sqrt(stored.sum_weights) * basis(old, mean[None])[0]
+    # The new centred columns are orthogonal to the old constant. Their other products come from the
+    # root, which has the same cross-products as the centred rows.
     products[1:, 1:] = basis(new, root / new.length)[:, 1:].T @ basis(old, root / old.length)[:, 1:]
     return products
 
@@ -72,6 +79,8 @@ def moved(sandwich: Sandwich, products: np.ndarray) -> Sandwich:
     A Sandwich is kept in a model's orthonormal columns, which change with the Factor's root.
     `products` has the inner products of the new ones with the old, from `overlap`.
     """
+    # The meat is the sandwich's middle matrix. It is kept as roots of its positive part and of any
+    # negative part, which clustering in two ways can give.
     meat = sandwich.covariance(products)
     # The old root's axes depend on any rows that are gone, but the new meat does not.
     negative = None if sandwich.negative is None else positive_root(-meat)

@@ -154,6 +154,7 @@ class TrimmedFit(Fit):
         if self.n_withheld and unseen == "raise":
             search = self.selection
             rows = new_rows(search.design, search.factor, new, self._members, offset, unseen)
+            # A row needs a withheld coefficient if it lies outside the span of the stored rows.
             unknown = self._solution.inestimable(self._solution.standardise(rows.x))
             if unknown.any():
                 raise InputError(

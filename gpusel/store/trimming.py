@@ -50,6 +50,7 @@ def trim(fit: Fit, of_search: Exposure) -> TrimmedFit:
     own = sums.only_sums(replace(own, root=root, qty=qty, residual=own.residual + outside))
     factor = among_columns(own, columns, search.factor.p)
 
+    # The rows that the fit's own columns single out, which `own` now lacks.
     n_withheld = exposed.by_columns
     fields = KINDS["fit"].fields_of(fit) | {
         "selection": _of_one_model(fit, coding, factor, columns, of_search),
@@ -83,8 +84,10 @@ def _of_other_rows(fit: Fit, columns: np.ndarray, coding: Coding, exposed: Expos
     others = without_lone_rows(search.design, search.factor, columns)
     # A leverage just short of 1 costs no rank, and the fit without that row is another.
     lost_rank = ColumnSpace.of(whole).rank - ColumnSpace.of(others).rank
+    # Nor can the other rows be fitted if their response has no length, and so is constant.
     if lost_rank != exposed.by_columns or not others.y_length[0]:
         raise needs_rows(exposed.cause)
+    # Each column's sum and standard deviation, and the response's, to see if one is centred.
     totals = np.r_[whole.x_mean, whole.y_mean] * whole.sum_weights
     deviations = np.r_[whole.x_length, whole.y_length] / np.sqrt(whole.sum_weights)
     if _has_learned_sums(coding) or (whole.intercept and are_centred(totals, deviations).any()):
@@ -125,6 +128,7 @@ def _of_one_model(
     scale = problem.scale
     n_withheld = fit.n - int(factor.n)
     if n_withheld:
+        # The total sum of squares must be that of the remaining rows, or it would tell the others.
         scale = replace(scale, tss=float(factor.y_length[0]) ** 2)
     # Cp has the RSS of all the terms. That is such a difference too, if they add only lone rows.
     added_rank = problem.full_size - fit.size
@@ -182,6 +186,7 @@ def _has_learned_sums(coding: Coding) -> bool:
     if not isinstance(coding, FrameCoding):
         return False
     for learned in coding.learned.values():
+        # `families` has the orthogonal polynomials, of which a raw one has none.
         is_raw = isinstance(learned, Polynomial) and learned.families is None
         if not is_raw and not isinstance(learned, BSpline | NaturalSpline):
             return True

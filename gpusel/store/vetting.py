@@ -56,6 +56,7 @@ def _check_vetted(is_vetted: bool) -> None:
 
 def _warn(message: str) -> None:
     """Tell the caller of `save` that part of the result is left out."""
+    # The stack level passes over gpusel's own calls, so that the warning names the user's line.
     warnings.warn(
         f"{message} To keep everything, save it with " + keyword("rows", True) + ".", stacklevel=6
     )
@@ -104,6 +105,8 @@ def _average(average: Any) -> Storable:
 def _cross_validation(checked: Any) -> Storable:
     """The rule for a cross-validation: that of its selection, and no fold that tells a row."""
     _search(checked.selection)
+    # `names` has one entry for each fold. Those of more than two can be pooled, but the errors of
+    # two are just the table's mean plus and minus its standard error.
     if len(checked.names) == 2 and has_telling_folds(checked):
         cause = (
             "with two folds its table gives each fold's errors, and one has hardly any rows of "

@@ -58,6 +58,7 @@ class _Survey(NamedTuple):
         That is so if a column adds up to 0 over all the rows, but not over the safe groups: what is
         missing is then the total of the rows that are withheld.
         """
+        # A total tells nothing if no row is withheld, and little if many are.
         if not 0 < self.n[~self.is_safe].sum() < FEWEST_SPARE_ROWS:
             return False
         deviations = np.sqrt(self.squares.sum(axis=0) / self.n.sum())
@@ -83,6 +84,7 @@ def without_exposed_groups(batch: Batch) -> tuple[Batch, int]:
         survey = _survey(batch)
     if survey.is_safe.all():
         return batch, 0
+    # A group has one problem for each response. A problem with a fit has no reason for failure.
     is_withheld = np.repeat(~survey.is_safe, problems.n_responses)
     reasons = batch.table["reason"].to_numpy(object)
     has_fit = reasons == ""
@@ -106,6 +108,7 @@ def without_exposed_groups(batch: Batch) -> tuple[Batch, int]:
         changes["found"] = _blank_found(batch.found, is_withheld[by_place], reasons[by_place])
     else:
         assert isinstance(batch, RidgeBatch)
+        # Every measure of a withheld ridge fit is blanked, except its number of rows.
         changes["fitted"] = {
             name: _blank(values, is_withheld[by_place], np.nan)
             if values.dtype.kind == "f" and name != "n"
@@ -120,6 +123,7 @@ def _lack_different_rows(problems: Problems) -> bool:
     if problems.n_responses < len(problems.design.responses):  # each was coded on its own rows
         return True
     absent = KINDS["problems"].fields_of(problems)["absent"]
+    # `absent` is (rows, responses), and marks their gaps. Each is compared with the first.
     return absent is not None and bool((absent != absent[:, :1]).any())
 
 
@@ -129,6 +133,7 @@ def _survey(batch: Batch) -> _Survey:
     Each group is in one part, since its responses have the same rows.
     """
     problems = batch.problems
+    # `offered` has an entry for each group.
     count = len(problems.offered)
     width = len(problems.design.terms.column_names) + problems.n_responses
     survey = _Survey(
@@ -142,8 +147,10 @@ def _survey(batch: Batch) -> _Survey:
         block = on_host(problems.block(part), problems.backend)
         factor = reduce_block(block, problems.design.intercept, NUMPY)
         fingerprints[part.groups] = _marks(factor)
+        # Sums that are not finite would break the SVD. As zeros, they count as unusable below.
         factor = _blank_stack(factor, ~np.isfinite(fingerprints[part.groups]).all(axis=1))
         space = ColumnSpace.of(factor)
+        # [1] is the leverage with a response among the columns, which is the stricter test.
         most_leverage = space.leverages(block)[1].max(axis=-1)
         is_usable = (factor.sum_weights > 0) & ~space.has_few_rows
         survey.is_safe[part.groups] = is_usable & (most_leverage <= MOST_LEVERAGE)
@@ -153,6 +160,7 @@ def _survey(batch: Batch) -> _Survey:
 
     # Large inputs are read in place, so the caller may have edited them since.
     as_fitted = np.concatenate([_marks(stack.to_host()).ravel() for stack in batch.stacks])
+    # The tolerance allows for the rounding of a second reduction, perhaps on another device.
     is_same = np.isclose(
         fingerprints, as_fitted[batch.places].reshape(fingerprints.shape), rtol=1e-6, atol=0
     )
@@ -193,6 +201,7 @@ def _blank_stacks(stacks: list[Factor], is_withheld: np.ndarray) -> list[Factor]
     `is_withheld` has an entry for each problem, in the order of the stacks. The responses of one
     Factor are in one group, so the first speaks for all.
     """
+    # A stack's `residual` is (Factors, responses), and so has a cell for each of its problems.
     ends = np.cumsum([stack.residual.size for stack in stacks])
     return [
         _blank_stack(stack.to_host(), own.reshape(stack.residual.shape)[:, 0])
@@ -208,6 +217,7 @@ def _blank_found(found: BatchOutcome, is_withheld: np.ndarray, reasons: np.ndarr
     `reasons` says why a problem has no fit, or is empty.
     """
     outcome = found.outcome
+    # `owner` has the problem that each model belongs to.
     kept = ~is_withheld[outcome.owner]
     outcome = replace(
         outcome,
@@ -238,6 +248,7 @@ def _blank_problems(problems: Problems, is_safe: np.ndarray, reasons: np.ndarray
         is_withheld = np.repeat(~is_safe, problems.n_responses)
         origins = {b: _blank(each, is_withheld, 0.0) for b, each in problems.shift.origins.items()}
         blanked.shift = replace(problems.shift, origins=origins)
+    # `codings` has what each group learned from its own rows, such as knots, if anything.
     if problems.codings is None:
         return blanked
     unlearned: Any = copy(problems.design.coding)

@@ -137,6 +137,7 @@ def read_choices(
             else:
                 in_conflict.append(find("conflicts", name))
         distinct = offered(dict.fromkeys(in_conflict))
+        # A conflict of which `exclude` has left only one term no longer binds.
         if len(distinct) > 1:
             conflicts.append(distinct)
     groups = tuple((title, offered(members)) for title, members in grouped if offered(members))

@@ -78,13 +78,15 @@ class FrameCoding:
             check_two_levels(self.responses[0], self.classes)
 
         products = list(spec.terms.values())
+        # The empty set stands for the constant, against which a plain factor has its contrasts.
         offered = {frozenset(), *map(frozenset, products)} if spec.factors else set()
         self.recipes = [self._recipe(term, offered) for term in products]
         # Without an intercept, the contrasts of a factor need a constant column beside them.
+        # With `all_levels`, every level has a column of its own, and so none is needed.
         lacks_constant = not spec.intercept and not spec.all_levels
         hides_constant = lacks_constant and any(map(spec.factors.issuperset, products))
         if hides_constant:
-            self.recipes.insert(0, Recipe((), (), 1))
+            self.recipes.insert(0, Recipe(variables=(), skips=(), width=1))
         self._check_width()
 
         terms = self._lay_out_terms(hides_constant)
@@ -109,9 +111,11 @@ class FrameCoding:
             columns = tuple(range(len(names), len(names) + recipe.width))
             parents = tuple(first + parent for parent in parents_of[t])
             if hides_constant and spec.factors.issuperset(recipe.variables):
+                # Term 0 is the hidden constant.
                 parents = (0, *parents)
             items.append(Term((name,), columns, parents))
             names += self._column_names(name, recipe, suffixes)
+            # That is a term of one factor, whose first level has no column.
             if hides_constant and recipe.skips == (True,):
                 (factor,) = recipe.variables
                 first_levels.append((name + suffixes[factor][0], columns))
@@ -153,6 +157,7 @@ class FrameCoding:
         Level 1 of x1 beside a column x11 becomes x1[1], since results are looked up by name.
         """
         made = [name_of((v,)) + level for v, levels in self.levels.items() for level in levels]
+        # The count stays only if the names differ from each other and from those of the data.
         if not made or len(set(made).difference(self.spec.columns, self.inputs)) == len(made):
             return self.levels
         return {v: [f"[{level}]" for level in levels] for v, levels in self.levels.items()}
@@ -165,6 +170,7 @@ class FrameCoding:
         `sample` gives some complete rows, which may show without a pass that none is needed.
         """
         powers = self._read_powers()
+        # `movable` has the variables whose origin changes no model's span.
         if self.spec.shift and powers and powers.movable:
             self.shift = find_shift(powers, rows, self.backend, self._coded_sample(sample))
         return Design(
@@ -241,6 +247,7 @@ class FrameCoding:
         table = self.spec.filled(self.spec.read_new(frame, names, self.levels))
         complete = Screen(tolerated=self.spec.screen.tolerated).complete(table)
         evaluator = Evaluator(complete, self.learned)
+        # `kept` counts from this table's first row, though it may be a chunk of longer data.
         first_position = table.positions[0] if len(table) else 0
         kept = np.asarray(complete.positions, int) - first_position
 
@@ -300,6 +307,7 @@ class FrameCoding:
 
         `offered` has the variables of each of the formula's terms, and the empty set.
         """
+        # Without factors or splines, every term is one column.
         if not self.levels and not self.learned:
             return Recipe(term, (False,) * len(term), 1)
         skips = []
@@ -319,6 +327,7 @@ class FrameCoding:
             return self.levels[variable]
         learned = self.learned.get(variable) if isinstance(variable, Call) else None
         suffixes = getattr(learned, "suffixes", ())
+        # As in R, a variable of one column has no suffix.
         return suffixes if len(suffixes) > 1 else ("",)
 
     def _is_plain(self, recipe: Recipe) -> bool:
@@ -342,6 +351,7 @@ class FrameCoding:
 
         `level_suffixes` has what each level of a factor adds to the factor's name.
         """
+        # Without factors or splines, every term is one column of its own name.
         if not self.levels and not self.learned:
             return [name]
         stems = [name] if len(recipe.variables) == 1 else list(map(spell, recipe.variables))
@@ -398,6 +408,7 @@ class FrameCoding:
             marks[kept[is_new]] |= np.repeat(holds_factor, widths)
         if marks is None:
             return None
+        # A row that gets no prediction needs no average.
         marks &= ~np.isnan(x)
         if not self.spec.intercept:
             # The average is then taken of a constant 1, in each term that has only factors.
@@ -411,6 +422,7 @@ class FrameCoding:
         """The (rows, columns) of these recipes. If `strict`, an unseen level is an error."""
         rows = len(evaluator.table)
         width = sum(recipe.width for recipe in recipes)
+        # Refuse what would not fit in memory, at 8 bytes for each float64.
         check_columns(9 * rows * width, rows, width)  # a factor's cells take one more byte
         matrix = np.empty((rows, width), order="F")
         if not rows:
@@ -446,6 +458,7 @@ class FrameCoding:
         if others:
             with np.errstate(all="ignore"):
                 for other in others:
+                    # In each row, every column so far times every column of the next variable.
                     columns = multiply(other[:, :, None], columns[:, None, :]).reshape(rows, -1)
             evaluator.check_finite(columns, recipe.variables)
         return columns
@@ -463,6 +476,7 @@ class FrameCoding:
 
     def _codes(self, evaluator: Evaluator, factor: Node, strict: bool) -> np.ndarray:
         """Each row's place among the fit's levels. Unless `strict`, it is -1 for another level."""
+        # Levels that the fit had as numbers match by value. `spelled` has those that were text.
         codes = evaluator.value(factor).match(self.levels[factor], factor not in self.spelled)
         if strict and (codes < 0).any():
             raise InputError(self._not_seen(evaluator, factor, int(codes.argmin())))
@@ -480,8 +494,10 @@ class FrameCoding:
     def _response(self, evaluator: Evaluator, node: Node) -> np.ndarray:
         """(rows,): one response's values. Its missing cells, which a batch keeps, are NaN."""
         table = evaluator.table
+        # A response of two levels is coded by each row's position among them, 0 or 1.
         if self.classes is not None:
             return evaluator.value(node).match(self.classes, node not in self.spelled)
+        # `optional` has a batch's responses, which are the only ones that may have gaps here.
         if isinstance(node, str) or not self.spec.screen.optional:
             return evaluator.numbers(node)
         # A response such as log(y) is evaluated only on the rows in which its inputs are present.

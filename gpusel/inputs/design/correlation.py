@@ -44,10 +44,12 @@ class Autoregression:
     @property
     def innovations(self) -> np.ndarray:
         """Each row's variance, given the rows before it. Their product is det V."""
+        # 1 - r², in a form that keeps its digits when r is near 1.
         return (1 - self._lagged) * (1 + self._lagged)
 
     def precisions(self) -> np.ndarray:
         """The diagonal of V's inverse."""
+        # The inverse is W'W, whose diagonal has the sums of squares of W's columns.
         return self._matrix.power(2).sum(axis=0)
 
     @cached_property
@@ -56,6 +58,7 @@ class Autoregression:
         assert self.rho is not None
         assert self.timeline is not None
         lagged = np.zeros(len(self.timeline.steps))
+        # Between two series the distance is infinite, which makes the power 0.
         lagged[self.timeline.order[1:]] = self.rho ** self.timeline.distances()
         return lagged
 
@@ -68,6 +71,7 @@ class Autoregression:
         assert self.timeline is not None
         order = self.timeline.order
         scale = self.innovations**-0.5
+        # First the diagonal, and then each later row's cell in the column of the row before it.
         cells = np.r_[scale[order], -(self._lagged * scale)[order[1:]]]
         rows = np.r_[order, order[1:]]
         columns = np.r_[order, order[:-1]]
@@ -102,6 +106,7 @@ class GivenCovariance:
         else:
             from scipy.sparse.linalg import spsolve_triangular
 
+            # A sparse L has row i at place[i], so go to its order and back.
             reordered = scaled[np.argsort(place)]
             solved = spsolve_triangular(triangle.tocsr(), reordered, **options)[place]
         return solved / (deviations if transposed else pivot_roots)
@@ -119,9 +124,11 @@ class GivenCovariance:
             return self._sparse_precisions(lower, place)
         from scipy.linalg.lapack import dtrtri
 
+        # Allow for three matrices of L's size.
         check_memory(3 * lower.nbytes, "The inverse of covariance", "Use the residuals.")
         # The transpose is in LAPACK's order, so only the inverse takes memory.
         inverse = dtrtri(lower.T, lower=False, unitdiag=True)[0]
+        # `inverse` is L⁻¹ transposed. This is the diagonal of L⁻ᵀ D⁻¹ L⁻¹, in V's units.
         return np.einsum("ji,ji,i->j", inverse, inverse, 1 / pivots) / self.variances
 
     def _sparse_precisions(self, lower: sparse.csc_array, place: np.ndarray) -> np.ndarray:
@@ -166,6 +173,7 @@ class GivenCovariance:
         """
         try:
             if isinstance(self.correlations, np.ndarray):
+                # Cholesky's factor is L √D, so its diagonal gives D, and dividing by that gives L.
                 lower = np.linalg.cholesky(self.correlations)
                 pivots = lower.diagonal() ** 2
                 place = None
@@ -190,7 +198,9 @@ class GivenCovariance:
         # In the rows' own order, L can fill in only between a row's first cell and the diagonal.
         first_cell = np.minimum.reduceat(matrix.indices, matrix.indptr[:-1])
         most_fill = (np.arange(n) - first_cell).sum()
+        # If that is too much, SuperLU reorders the rows by minimum degree, to keep L sparse.
         order = "NATURAL" if most_fill <= _MOST_FILL * matrix.nnz else "MMD_AT_PLUS_A"
+        # A threshold of 0 keeps each pivot on the diagonal, unless it is 0.
         lu = splu(matrix, order, diag_pivot_thresh=0.0, options={"SymmetricMode": True})
         # A pivot off the diagonal means that V is not positive definite, which a 0 reports.
         pivots = np.where(lu.perm_r == lu.perm_c, lu.U.diagonal()[lu.perm_c], 0.0)

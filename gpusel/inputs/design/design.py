@@ -109,6 +109,7 @@ class Design:
             return np.arange(len(labels))
         # Rows that know only their labels can use those, if they are the original row numbers.
         labels_count_up = labels.dtype.kind in "iu" and (np.diff(labels) > 0).all()
+        # Row numbers cannot span more than the rows that were kept and dropped together.
         if not labels_count_up or labels[-1] - labels[0] >= len(labels) + self.n_dropped:
             raise InputError(
                 "Lags must count the dropped rows, but the labels of these rows do not say where "
@@ -123,6 +124,7 @@ class Design:
     @property
     def notes(self) -> list[str]:
         """What a result says of how its data was read."""
+        # Where the Design has no Rows to ask, the census alone says what was dropped.
         may_have_dropped = self.rows is None or self.n_dropped > 0
         dropped = self.census.dropped if may_have_dropped else ""
         coded = getattr(self.coding, "note", "")
@@ -134,9 +136,11 @@ class Design:
         """What to say of a response that least squares may not suit."""
         if self.family is not None:
             return ""
+        # A test, such as I(y > 0), is only 0 and 1.
         is_test = getattr(self.coding, "tests_response", False)
         if is_test or self.census.binary.issuperset(self.responses):
             return _LINEAR
+        # `whole` is True for a response of whole numbers, none negative, with a 0 or a 1.
         looks_like_counts = self.census.whole or {}
         return _COUNTS if all(looks_like_counts.get(name) for name in self.responses) else ""
 

@@ -53,6 +53,7 @@ def medians(
     counts = counts[np.asarray(table.positions)]
     for name in spec.numeric_candidates:
         cells = _as_floats(table.columns[name])
+        # A missing cell counts 0 times, so the last rank is the number of cells present.
         values, ranks = _ranked([cells], [np.where(np.isnan(cells), 0, counts)])
         fills[name] = _median_by_rank(values, ranks, ranks[-1])
     return fills
@@ -122,6 +123,7 @@ def _median_by_rank(values: np.ndarray, ranks: np.ndarray, n_cells: int) -> floa
     """
     if not n_cells:
         return 0.0
+    # The two middle positions, from 0. They are the same one if the count is odd.
     middle_two = np.searchsorted(ranks, [(n_cells - 1) // 2, n_cells // 2], side="right")
     return float(values[middle_two].mean())
 
@@ -137,6 +139,7 @@ def _bracket(sketches: list[_Sketch]) -> _Bracket:
     below, above = np.searchsorted(
         ranks, [(n_cells - 1) // 2 - rank_error, n_cells // 2], side="right"
     )
+    # The last value that is surely no higher than the median, if there is one.
     low = values[below - 1] if below else -np.inf
     return _Bracket(low, values[above], n_cells)
 

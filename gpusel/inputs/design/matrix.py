@@ -45,6 +45,7 @@ def design_from_matrix(
     names = offered.column_names if terms is None else offered.names(range(len(offered)))
     choices = read_choices(names, options, partial(_without_backticks, names))
     kept = offered
+    # `sources` has the positions in x of the columns that are not excluded.
     sources: Sequence[int] = range(x.shape[1])
     if choices.exclude:
         sources = [j for j, name in enumerate(names) if name not in choices.exclude]
@@ -60,7 +61,7 @@ def design_from_matrix(
     response, given = read_arguments(y, rows, options, () if frame is None else frame, responses)
     assert response is not None
     weights = None if options.weights is None else WEIGHTS
-    screen = options.screen(weights, [response], tuple(given), [response])
+    screen = options.screen(weights, responses=[response], roles=tuple(given), plain=[response])
     table = Table(columns | given, rows.positions, rows.index)
     scan = Scan(table, screen, options.threads, choices.exclude)
     coding = MatrixCoding(
@@ -140,6 +141,7 @@ def response_names(y: Any, count: int, taken: Container[str]) -> Sequence[str]:
     made = numbered("y", count) if count > 1 else ("y",)
     if not taken:
         return made
+    # Brackets set a made-up name apart from a column of the same name.
     return [f"({name})" if name in taken else name for name in made]
 
 
@@ -162,6 +164,7 @@ def _runs(columns: Sequence[int]) -> list[slice]:
 
     There is always at least one run, which may be empty.
     """
+    # A range is all the columns, from 0, since none was excluded.
     if isinstance(columns, range) or not columns:
         return [slice(0, len(columns))]
     runs: list[slice] = []

@@ -98,7 +98,9 @@ class BorrowedRows(MemoryRows):
         self._scan = scan
         self._code = code
         self._spans = _spans(len(self._used), width, scan.screen.backend)
+        # A cell takes 8 bytes.
         block_bytes = 8 * width * len(self._used) / len(self._spans)
+        # A thread is allowed the memory of three blocks.
         scan.threads = threads_that_fit(scan.threads, 3 * block_bytes)  # it is copied to be reduced
 
     def gather(self) -> Block:
@@ -175,6 +177,7 @@ class Scan:
         self.table = table
         self.screen = screen
         self.threads = thread_count(threads)
+        # Labels have no `size`, and count as one cell in each row.
         self.cells = sum(getattr(column, "size", len(table)) for column in table.columns.values())
         self.kept, self._fingerprint, self.census = self._run()
         self._verdict: bool | None = None  # a stored Scan keeps the answer of `changed` here
@@ -210,6 +213,7 @@ class Scan:
         try:
             return self._run().fingerprint != self._fingerprint
         except InputError:
+            # The first screening passed, so a cell that is refused now has been edited.
             return True
 
     def _run(self) -> Screened:
@@ -219,6 +223,7 @@ class Scan:
         on_host = all(isinstance(c, np.ndarray | Labels) for c in self.table.columns.values())
         home = NUMPY if on_host else self.screen.backend
         threads = self.threads if on_host else 1
+        # Nothing is reduced here, so a block needs no least number of rows for each column.
         spans = _spans(len(self.table), self.cells // len(self.table), home, per_column=0)
         with serial_blas():  # so that the sums round alike in every pass
             parts = list(thread_map(self._scan_span, spans, threads))
@@ -226,6 +231,7 @@ class Scan:
         census = reduce(Census.merge, (part.census for part in parts))
         if all(part.kept is None for part in parts):
             return Screened(None, fingerprint, census)
+        # A part counts its complete rows from its own start, and has None if all are complete.
         kept = [
             np.arange(span.start, span.stop) if part.kept is None else part.kept + span.start
             for span, part in zip(spans, parts, strict=True)
@@ -246,6 +252,7 @@ def _spans(
     """
     cells = max(BLOCK_CELLS, backend.block_cells())
     height = max(cells // max(width, 1), per_column * width, 1)
+    # Rounding down spreads the spare rows over the blocks, so that none is short.
     count = max(rows // height, 1)
     edges = [rows * i // count for i in range(count + 1)]
     return [slice(start, stop) for start, stop in pairwise(edges)]

@@ -87,5 +87,6 @@ def write_formula(responses: Sequence[str], terms: Sequence[str], intercept: boo
     """Join responses and terms, which are already in R's spelling, into a formula."""
     left = responses[0] if len(responses) == 1 else f"cbind({', '.join(responses)})"
     if not terms:
+        # R writes y ~ 1 for the intercept alone, and y ~ 0 for no term at all.
         return f"{left} ~ {int(intercept)}"
     return f"{left} ~ {' + '.join(terms)}{'' if intercept else ' - 1'}"

@@ -32,6 +32,7 @@ class Block(NamedTuple):
 
 def join_blocks(blocks: Sequence[Block]) -> Block:
     """A new block with the rows of all these, which are on the host."""
+    # Field by field: x, y, weights and offset. A field that one block lacks, all lack.
     parts: list[Any] = [
         None if arrays[0] is None else np.concatenate(arrays)
         for arrays in zip(*blocks, strict=True)

@@ -59,6 +59,7 @@ class Shift:
             with np.errstate(over="ignore", invalid="ignore"):
                 made = prod(shifted[base] ** k for base, k in exponents.items())
                 if unshifted_part != ONE:
+                    # The rest of the monomial, such as a factor's level, is a column of x as it is.
                     made = made * x[..., position[unshifted_part, level]]
             result[..., j] = np.where(np.isnan(x[..., j]), np.nan, made)
         return result
@@ -73,6 +74,7 @@ class Shift:
         aliased = np.isnan(coefficients)
         known = np.where(aliased, 0.0, coefficients)
         restored = np.zeros(coefficients.shape)
+        # A shifted column is made of x - origin, so it expands with the sign -1.
         for i, lower, weight in self._expansion(columns, -1.0):
             restored[lower] += weight * known[i]
         return np.where(aliased & (restored == 0), np.nan, restored)
@@ -98,6 +100,7 @@ class Shift:
         raw = np.zeros(len(with_constant))
         for i, lower, weight in self._expansion(columns, 1.0):
             raw[i] += weight * with_constant[lower]
+        # The constant, which is number 0, is left out again.
         return raw[1:]
 
     def _expansion(self, columns: Sequence[int], sign: float) -> Iterator[tuple[int, int, Any]]:
@@ -112,6 +115,7 @@ class Shift:
             moved = {base: k for base, k in monomial.powers if base in self.origins}
             for exponents in product(*(range(k + 1) for k in moved.values())):
                 lower = dict(zip(moved, exponents, strict=True))
+                # By the binomial theorem, (x + c)^k has C(k, j) c^(k - j) times x^j.
                 weight = prod(
                     comb(k, lower[base]) * np.power(sign * self.origins[base], k - lower[base])
                     for base, k in moved.items()
@@ -134,6 +138,7 @@ def _far_enough(powers: Powers) -> np.ndarray:
 
     A term of degree d magnifies rounding errors by about the d-th power of that distance.
     """
+    # `movable` has the degree d of each base's highest term.
     return MOST_MAGNIFICATION ** (1 / np.array(list(powers.movable.values())))
 
 
@@ -163,6 +168,7 @@ def find_shift(
     if ranges is None:
         return None
     found = origins_of(powers, ranges).tolist()
+    # An origin of 0 means that the base stays as it is.
     origins = {base: origin for base, origin in zip(powers.movable, found, strict=True) if origin}
     return Shift(origins, powers.places) if origins else None
 

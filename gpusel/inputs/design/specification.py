@@ -88,12 +88,15 @@ class Specification:
     @property
     def as_written(self) -> frozenset[str]:
         """The columns whose cells are read as text, so that a file's 1.10 is not 1.1."""
+        # `twofold` has the columns that serve both as numbers and as categories.
         return self.categorical | self.twofold
 
     @property
     def numeric_candidates(self) -> list[str]:
         """The candidates' columns that count as numbers, at least in some term."""
+        # Columns of true and false are categorical, but a function may take them as numbers.
         only_levels = self.categorical.difference(self.truths or ())
+        # The screen's `roles` are the columns of the responses, weights and offsets.
         return [n for n in self.columns if n not in only_levels and n not in self.screen.roles]
 
     @cached_property
@@ -153,6 +156,7 @@ class Specification:
     def summarised(self) -> list[Key]:
         """The columns that a ColumnSummary reads."""
         names = _read_by(self.with_levels)
+        # A column that serves as numbers too has its categories under a key of their own.
         return [*names, *map(codes_key, self.twofold.intersection(names)), *self.learned_from]
 
     @property
@@ -165,6 +169,7 @@ class Specification:
 
         A column that holds another kind of value than it did in the first chunk is refused.
         """
+        # A response, a weight or an offset must not have a categorical type.
         for name in self._amounts.intersection(names):
             frame.refuse_categories(name)
         table = self._read(frame, names, {})
@@ -240,8 +245,10 @@ class Specification:
         for name in self.tested.intersection(columns):  # is.na() must still see the gaps
             columns[gaps_key(name)] = Labels.of_truths(gaps_of(columns[name]))
         for key, column in columns.items():
+            # The formula deals with these columns' gaps itself, through is.na().
             if key in (self.screen.tolerated or ()):
                 continue
+            # Labels that have a median are truth values, which a function uses as numbers.
             if isinstance(column, Labels) and key in self.fills:
                 columns[key] = FilledTruths.of_labels(column, self.fills[key])
             elif isinstance(column, Labels) and key not in self.screen.roles:
@@ -316,10 +323,12 @@ def _specify(
     if options.weights is not None:
         weights = options.weights if weights_column else WEIGHTS
     of_responses = [responses] if isinstance(responses, Argument) else _read_by(outcomes)
+    # The responses that are columns as they stand, unlike log(y).
     plain = [responses] if isinstance(responses, Argument) else numeric.intersection(outcomes)
     only_of_responses = {key for key in of_responses if key not in inputs}
     roles = frozenset([*of_responses, *role_columns, WEIGHTS, OFFSET])
     screen = options.screen(weights, only_of_responses, roles, tuple(plain))
+    # Gaps that the formula tests by is.na() cost no rows, except in a response or the like.
     tolerated = tolerated_columns(variables).difference(role_columns)
     if tolerated:
         screen = replace(screen, tolerated=tolerated)
@@ -461,6 +470,7 @@ def spell_term(term: Product) -> str:
 def _named(terms: list[Product]) -> dict[str, Product]:
     """The terms by name. A column called a:b keeps its backticks beside the interaction a:b."""
     names = list(map(name_of, terms))
+    # A plain column's term is (name,). Any other term is computed.
     computed = {name for name, term in zip(names, terms, strict=True) if term != (name,)}
     by_name = {}
     for name, term in zip(names, terms, strict=True):
@@ -476,6 +486,7 @@ def _respelled(terms: dict[str, Product], codes: list[str], frame: Frame, name: 
     keyword `factors`. A printed formula calls such a column factor(race), so that means race.
     """
     try:
+        # Text that cannot be parsed, or that is not exactly one term, raises a ValueError.
         (meant,) = Expansion(parse(name, frame)).terms
     except ValueError:
         return None

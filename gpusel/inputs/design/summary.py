@@ -80,6 +80,7 @@ class ColumnSummary:
     def of(cls, spec: Specification, table: Table) -> "ColumnSummary":
         """The summary of some complete rows."""
         evaluator = Evaluator(spec.filled(table), {})
+        # A factor that depends on a learner, such as x > median(x), waits for `conclude`.
         factors = [factor for factor in spec.with_levels if factor not in spec.learners]
         levels = {factor: SeenLevels.of(evaluator.value(factor)) for factor in factors}
         names = spec.learned_from
@@ -135,8 +136,10 @@ class ColumnSummary:
 
     def _check_count(self, factor: Node, count: int) -> None:
         """Refuse a factor of `count` levels if it looks like an identifier, or is too wide."""
+        # More levels than half the rows, though a few are always plausible.
         has_many_levels = count > max(self.rows / 2, FEW_LEVELS)
         all_rows_differ = count == self.rows and self.rows > 2
+        # Only a column that the dot offers is doubted. One that the caller names is meant.
         if factor in self.unnamed and (has_many_levels or all_rows_differ):
             raise identifier(str(factor), count, self.rows)
         if count > MOST_MADE_COLUMNS:
@@ -155,6 +158,7 @@ def identifier(name: str, count: int, rows: int) -> UnusableColumn:
 def learn(spec: Specification, table: Table) -> Learned:
     """Knots, centres and the like, from those of these complete rows whose weight is not 0."""
     counted = with_weight(spec, table)
+    # If every weight is 0, all the rows serve, and the fit refuses the weights later.
     evaluator = Evaluator(counted if len(counted) else table, {})
     for node in (inner for variable in spec.learners for inner in walk(variable)):
         if isinstance(node, Call) and node.function in LEARNERS:
@@ -182,6 +186,7 @@ def _check_spellings(name: str, levels: tuple[str, ...]) -> None:
         plain = unicodedata.normalize("NFKC", level).strip().removesuffix(".")
         # In short codes, such as the genotypes AA and Aa, letter case has a meaning.
         key = plain.casefold() if len(plain) > 2 or plain.casefold() == "no" else plain
+        # `first` has the first spelling that was seen of each category.
         if first.setdefault(key, level) != level:
             reason = f"has both {first[key]!r} and {level!r}. If they are one category, spell them"
             raise UnusableColumn(name, f"{reason} alike.", as_factor=True)
@@ -194,6 +199,7 @@ def _by_value(levels: list[str]) -> list[str]:
     values = {level: level_value(level) for level in sorted(levels)}
     if None in values.values():
         return list(values)
+    # No value is None here. The `or 0` is only for the type checker.
     return sorted(values, key=lambda level: values[level] or 0)
 
 

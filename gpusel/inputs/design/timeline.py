@@ -36,6 +36,7 @@ class Timeline:
         """The rows' positions, series by series, and each series in the order of time."""
         if self.is_sorted:
             return np.arange(len(self.steps))
+        # lexsort sorts by its last key first.
         return np.lexsort((self.steps, self.series))
 
     def distances(self) -> np.ndarray:

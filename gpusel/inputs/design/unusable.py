@@ -34,6 +34,7 @@ class ColumnFaults(NamedTuple):
         for name in spec.columns:
             try:
                 own = spec.read(frame, [name])
+                # The scan is only for its refusal of infinite cells.
                 Screen(keep_infinite=spec.screen.keep_infinite).scan(own)
                 columns |= own.columns
             except UnusableColumn as fault:
@@ -66,6 +67,7 @@ class ColumnFaults(NamedTuple):
 
     def merge(self, later: "ColumnFaults") -> "ColumnFaults":
         """The faults of these chunks and the later ones. Each column keeps its earliest."""
+        # In a union of dicts the right side wins, which here is the earlier fault.
         faults = later.faults | self.faults
         summaries = {}
         for name in self.summaries.keys() & later.summaries.keys():

@@ -56,6 +56,7 @@ class TextBlock:
         were text. Such a column stays text. This block's findings are added to it.
         """
         began_as_text = {} if began_as_text is None else began_as_text
+        # A column with the name "" is empty or has the row labels, and `_index` deals with it.
         wanted = set(self.header.names if columns is None else columns) - {""}
         positions = [j for j, name in enumerate(self.header.names) if name in wanted]
         names = [self.header.names[position] for position in positions]

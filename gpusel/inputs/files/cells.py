@@ -65,10 +65,12 @@ def decimal_mark(
         rows = [[cell for cell in row if cell not in na_values] for row in rows]
     text = "\n".join(["\n".join(row) for row in rows])
     has_doubtful_amount = False
+    # Each cell is on a line of its own, so "\n(" starts one like (10.2), and "-\n" ends 10.2-.
     if any(mark in text for mark in (*CURRENCY_SIGNS, "\n(", "-\n")):
         cells = pa.array(text.split("\n"))
         has_doubtful_amount = bool(with_three_decimals(cells).any())
         text = "\n".join(plain_amounts(cells).to_pylist())
+    # With the two marks swapped, the patterns for decimal points find decimal commas.
     swapped = text.translate(_SWAP_MARKS) if "," in text else ""
     proves_commas = _DECIMAL_POINT.search(swapped)
     if _DECIMAL_POINT.search(text):
@@ -95,6 +97,7 @@ def distinct_cells(cells: pa.ChunkedArray) -> tuple[pa.Array, pa.Array | None]:
     the cells themselves and None.
     """
     sample = cells.slice(0, _SAMPLED_CELLS)
+    # If over 95% of the sample's cells differ, they seldom repeat.
     if len(sample) == len(cells) or len(sample.unique()) > 0.95 * len(sample):
         return cells, None
     encoded = cells.dictionary_encode().combine_chunks()
@@ -156,6 +159,7 @@ def as_codes(cells: pa.Array, decimal: str | None) -> pa.Array:
     text = as_text(cells)
     plain = plain_notation(text, decimal or ".")
     plain = pc.replace_substring_regex(plain, r"(\d)\.0$", r"\1")
+    # Drop a leading plus, or the minus of a zero.
     plain = pc.replace_substring_regex(plain, r"^\+|^-([0.]+)$", r"\1")
     codes = pc.if_else(are_numbers(text, decimal or "."), plain, text)
     missing = pc.is_in(pc.utf8_lower(text), pa.array(MISSING_MARKS))
@@ -186,12 +190,14 @@ def loses_codes(cells: pa.Array, values: pa.Array, filled: int, decimal: str | N
     present = values.drop_null() if values.null_count else values
     numbers = np.sort(present.to_numpy())
     number_count = 1 + int(np.count_nonzero(numbers[1:] != numbers[:-1]))
+    # So many different numbers are measurements, and no codes.
     if number_count > max(filled // 2, _MOST_CODES):
         return False
 
     spellings = cells.filter(values.is_valid()) if values.null_count else cells
     if len(spellings) == filled:  # otherwise `distinct_cells` has done this
         spellings = spellings.unique()
+    # The numbers are sorted, so the last is the largest.
     rounded = numbers[-1] >= EXACT_INTEGERS and values.type == pa.float64()
     if rounded and pc.all(pc.ascii_is_decimal(spellings)).as_py():
         return True
@@ -199,6 +205,7 @@ def loses_codes(cells: pa.Array, values: pa.Array, filled: int, decimal: str | N
     expected_spellings = number_count
     if _has_both_zeros(present.to_numpy()):
         expected_spellings += 1
+    # With no more spellings than numbers, no two codes can have merged.
     if len(spellings) <= expected_spellings:
         return False
     return _count_codes(spellings, decimal) > number_count

@@ -90,6 +90,7 @@ def check_date_format(date_format: object) -> None:
     """
     if isinstance(date_format, str):
         has_year = re.search("%[Yy]", date_format)
+        # %j, the day of the year, tells the month too.
         has_month = re.search("%[mbBj]", date_format)
         if has_year and has_month and _is_known_to_pandas(date_format):
             return
@@ -124,6 +125,7 @@ def _with_iso_dates(cells: pa.Array, date_format: str) -> pa.Array:
         return cells
 
     instants = moments.dt.tz_localize(None).to_numpy()
+    # Write only what the format has: a time zone, or else a time, or else just the day.
     if re.search("%[zZ]", date_format):
         iso = np.datetime_as_string(instants, unit="us", timezone="UTC")
     elif re.search("%[HI]", date_format):

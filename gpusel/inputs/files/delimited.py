@@ -60,6 +60,7 @@ class Delimited:
         _refuse_arff(head, source.name)
         self.dialect = find_dialect(head, sep)
 
+        # The second copy keeps the line breaks in the cells, which tidying may strip.
         records, untidied = tee(self.dialect.records(head, skip))
         sample = first_rows(records)
         self.header = find_header(sample, given, source.name)
@@ -120,6 +121,8 @@ class Delimited:
                     rows_done += table.num_rows
             except (pa.ArrowInvalid, UnicodeError, _Irregular):
                 return rows_done
+        # Arrow found no row, so there is no last cell to check. The slower reader starts at the
+        # top.
         if rows_done == 0:
             return 0
         # Arrow lets a quote that is never closed swallow the rest of the file.
@@ -160,6 +163,7 @@ class Delimited:
         # The two ends of the last row mostly show that it is no note, and wide rows are slow.
         first = table.column(0)[-1].as_py().strip()
         last = table.column(self.width - 1)[-1].as_py().strip()
+        # A note leaves one end of its line empty, or starts with a label such as "Source:".
         is_plain_row = first and last and ":" not in first
         if not is_plain_row and self.notes.may_continue(last_filled_row(table)):
             raise _Irregular("the rows may end in notes")
@@ -224,6 +228,7 @@ def _refuse_arff(head: list[str], name: str) -> None:
     Its declarations would pass for titles, and the columns would lose their names and types. `head`
     has the file's first lines, and `name` is what messages call it.
     """
+    # In ARFF, % starts a comment.
     statements = (line for line in map(str.strip, head) if line and not line.startswith("%"))
     if re.match(r"@relation\s", next(statements, ""), re.IGNORECASE):
         raise not_read(name, "Weka's ARFF format")

@@ -53,6 +53,7 @@ class Dialect(NamedTuple):
             for cells in reader:
                 if past_last_line:  # only an open quote makes the reader look there
                     raise csv.Error
+                # A blank line gives no cell, or one of white space. A row of separators is kept.
                 if keep_empty or len(cells) > 1 or (cells and cells[0].strip()):
                     yield FileRecord(line, cells)
                 line = lines_above + reader.line_num + 1
@@ -104,8 +105,10 @@ def _find_separator(lines: list[str], quote: str) -> str:
 
     # Spaces also come within cells, so they separate only where the others clearly do not.
     spaced_count = len(_even_rows(lines, Dialect(" ", quote)))
+    # Spaces must cut most lines evenly, and no fewer than the best of the others does.
     spaces_fit = 2 * spaced_count > len(lines) and spaced_count >= len(rows)
     if spaces_fit:
+        # That one fails if it cuts under half as many lines, or not even two.
         others_fail = len(rows) < max(spaced_count / 2, 2)
         if others_fail or (best == "\t" and _mixes_blanks(rows, spaced_count)):
             return " "
@@ -132,6 +135,7 @@ def _mixes_blanks(tabbed_rows: list[list[str]], spaced_count: int) -> bool:
     `tabbed_rows` has the rows that tabs cut evenly, and `spaced_count` is how many lines are cut
     evenly by any run of blanks.
     """
+    # If tabs failed to cut the header, the first row that they did cut is data.
     starts_with_numbers = any(map(is_number, " ".join(tabbed_rows[0]).split()))
     if spaced_count > len(tabbed_rows) and starts_with_numbers:
         return True

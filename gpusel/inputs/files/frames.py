@@ -67,12 +67,14 @@ class TextFrame(FileFrame):
         different spellings would become one number.
         """
         cells = super().cells(name)
+        # Only integers and floats can have lost their spelling.
         if cells.dtype.kind not in "if":
             return cells
         written = self._as_codes(name)
         if any(re.match(r"0\d", str(code)) for code in written.unique()):  # 01 is a code
             return written
         own = self._in_header(name)
+        # With codes=None, the block keeps the text only if different codes would merge.
         return self._block.frame([own], codes=None)[own]
 
     def copied(self, names: Sequence[str]) -> pd.DataFrame:
@@ -143,5 +145,6 @@ def _preferring(words: Labels, levels: Sequence[str], read: Labels) -> Labels:
         return read
     is_level = words.codes_among(levels) >= 0
     all_levels = np.array([*read.levels, *words.levels, None], object)  # the code -1 picks None
+    # In `all_levels` the words come after the levels that were read.
     codes = np.where(is_level, words.codes.astype(int) + len(read.levels), read.codes)
     return Labels.of(all_levels[codes])

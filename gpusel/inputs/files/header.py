@@ -75,7 +75,9 @@ def find_header(sample: Sequence[FileRecord], given: Heading, name: str) -> Head
         raise InputError(f"There is no table in {name}: it is empty{below}.")
     written = _without_last_remarks(sample)
     sample = _with_usual_gaps(written, given.na_values)
+    # With `skip`, the caller has said where the table starts.
     title_count = 0 if given.skip is not None else _count_titles(sample)
+    # Unless `header` says otherwise, a caller who gives names has a file without any.
     has_header = given.names is None if given.header is None else given.header
     if has_header:
         row = sample[title_count]
@@ -178,6 +180,7 @@ def _numbered(sample: Sequence[FileRecord], title_count: int) -> Header:
         sample = sample[1:]
     margin = min(_first_filled(row.cells) for row in sample)
     width = max(row.extent for row in sample) - margin
+    # Without names, a Header's line is the one above the first row.
     return Header(sample[0].line - 1, ("",) * margin + numbered("V", width), None)
 
 
@@ -192,6 +195,7 @@ def _renamed(header: Header, names: Sequence[str], name: str) -> Header:
     `name` is what messages call the file.
     """
     count = len(header.names) - header.names.count("")
+    # The second test refuses a name that is repeated or empty.
     if len(names) != count or len(set(names) - {""}) != count:
         raise InputError(
             f"{name} has {count} columns, so "
@@ -208,6 +212,7 @@ def _label_column(names: Sequence[str], body: Sequence[FileRecord]) -> int | Non
     R and pandas write them in an unnamed column just before the header's `names`. If half of its
     cells in the rows `body` are numbers other than counts, it is taken for data.
     """
+    # This is -1 if the very first column has a name. No cell is then taken, which gives None.
     column = _first_filled(names) - 1
     cells = [row.cells[column] for row in body if 0 <= column < len(row.cells)]
     fractions = [cell for cell in cells if is_number(cell) and not cell.isdecimal()]
@@ -216,6 +221,7 @@ def _label_column(names: Sequence[str], body: Sequence[FileRecord]) -> int | Non
 
 def _count_titles(sample: Sequence[FileRecord]) -> int:
     """How many rows lie above the header. A title fills fewer cells, or starts with #."""
+    # Titles are at the top, so the lower half shows what a row of the table is like.
     lower_half = sample[len(sample) // 2 :]
     usual_filled = median_low(row.filled for row in lower_half)
     usual_extent = median_low(row.extent for row in lower_half)
@@ -225,12 +231,14 @@ def _count_titles(sample: Sequence[FileRecord]) -> int:
         # The header of one column beside row labels, which have no name.
         if row.extent == usual_extent == 2 and not row.cells[0]:
             return True
+        # A header may be one cell short, as R writes none above the row names.
         return 2 * row.filled > usual_filled and row.extent >= usual_extent - 1
 
     count = next((i for i, row in enumerate(sample) if is_full(row)), 0)
     # A row that is nearly full is still a title if a better header follows it.
     for row, below in pairwise(sample[count:]):
         may_be_title = row.filled < below.filled or row.cells[0].startswith("#")
+        # `row` is at `count`, so the rows under `below` start two further on.
         if not may_be_title or not _reads_as_header(below, sample[count + 2 :]):
             break
         count += 1
@@ -273,6 +281,7 @@ def _check_not_data(
     mostly_numbers = number_count == len(cells) or (has_title and 2 * number_count > len(cells))
     if not mostly_numbers and not _reads_as_data(header, body):
         return
+    # The name that the last column would get without a header, such as V7, for the advice.
     last_name = _numbered([header, *body], 0).names[-1]
     message = (
         f"Line {header.line} of {name} looks like data, and not like the columns' names: "
@@ -298,6 +307,7 @@ def _check_one_header(header: FileRecord, body: Sequence[FileRecord], name: str)
         return
     second = body[0]
     filled = [cell for cell in second.cells if cell.lower() not in MISSING_MARKS]
+    # Some of the named columns, but not all, have a sign such as % or $ below the name.
     has_only_units = 0 < len(filled) < header.filled and _UNITS.issuperset(filled)
     if has_only_units or _reads_as_header(second, body[1:]):
         raise InputError(
@@ -314,6 +324,7 @@ def _lacks_a_cell_for_row_names(names: Sequence[str], body: Sequence[FileRecord]
 
     R's write.table writes such files. The header's names then belong one column further right.
     """
+    # The rows must be exactly one cell longer than the header, and most must fill that cell.
     if not names[0] or max(row.extent for row in body) != len(names) + 1:
         return False
     if any(len(row.cells) <= len(names) for row in body):

@@ -18,6 +18,7 @@ class NoteFinder:
     def __init__(self, header: Header, body: Sequence[FileRecord]) -> None:
         """Learn what the table's rows look like, from its header and its first rows, `body`."""
         self._width = len(header.names)
+        # Whether the table has only one named column, so that every row is one cell, like a note.
         self._is_single = sum(map(bool, header.names)) == 1
         first_named = next(j for j, name in enumerate(header.names) if name)
         self._usual_words = [_usual_words(body, column) for column in range(first_named + 1)]
@@ -73,8 +74,10 @@ class NoteFinder:
             return is_ragged or stands_alone or usual_words == 0
         if self._is_single or not self._is_no_row(cells, filled) or not is_prose(text):
             return False
+        # A sentence has several words, and at least twice as many as the column's cells.
         is_sentence = len(text.split()) >= max(_FEWEST_WORDS, 2 * usual_words)
         lacks_separators = len(cells) == 1
+        # No usual words means a column of numbers. _MARKER finds a sign such as * or © in front.
         return usual_words == 0 or is_sentence or lacks_separators or bool(_MARKER.match(text))
 
     def _is_no_row(self, cells: Sequence[str], filled: Sequence[str]) -> bool:
@@ -99,6 +102,7 @@ def _usual_words(body: Sequence[FileRecord], column: int) -> int:
 
 def describe_notes(notes: Sequence[FileRecord], name: str) -> str:
     """The warning that says which lines of the file `name` were left out as notes."""
+    # The warning quotes only the start of the first note.
     start = " ".join(cell.strip() for cell in notes[0].cells if cell.strip())[:60]
     if len(notes) == 1:
         return f"Line {notes[0].line} of {name} is left out, as a note below the table: {start!r}."

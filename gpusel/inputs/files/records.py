@@ -32,6 +32,7 @@ def first_rows(records: Iterable[FileRecord]) -> list[FileRecord]:
     sample: list[FileRecord] = []
     cell_count = 0
     for row in records:
+        # A row without spaces or accents has nothing to tidy.
         if not _VISIBLE_ASCII.fullmatch("".join(row.cells)):
             row = FileRecord(row.line, list(map(tidy, row.cells)))
         if row.filled:
@@ -49,6 +50,7 @@ def as_tables(records: Iterable[FileRecord], header: Header, name: str) -> Itera
     `name` is what the message about a row of another width calls the file.
     """
     width = len(header.names)
+    # Even a very wide table gets 64 rows at a time, since each batch makes an array per column.
     height = max(_BATCH_CELLS // width, 64)
     rows = (_cut_to_width(record, width, name) for record in records)
     while batch := list(islice(rows, height)):
@@ -114,6 +116,7 @@ class TextRows:
 
 def last_filled_row(table: pa.Table) -> list[str]:
     """The cells of the last row that is not blank, or none if all are."""
+    # The whole table is searched only if its very last row is blank.
     count = _rows_to_last_filled(table) if _blank_rows(table[-1:]) is not None else len(table)
     return [column[count - 1].as_py() for column in table.columns] if count else []
 
@@ -155,6 +158,7 @@ def _without_blank_rows(table: pa.Table) -> pa.Table:
 def _rows_to_last_filled(table: pa.Table) -> int:
     """The number of rows up to and including the last one that is not blank."""
     blank = _blank_rows(table)
+    # "b" trims the flags of the blank rows from the back only.
     return len(table) if blank is None else len(np.trim_zeros(~blank.to_numpy(), "b"))
 
 
@@ -176,6 +180,7 @@ def _to_last_filled_row(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
 
 def _refuse_totals(last_rows: pa.Table, name: str) -> None:
     """Refuse the file `name` if its last row starts with a word such as "Total" or "Mean"."""
+    # The first column that has something in the last row.
     column = next(column for column in last_rows.columns if column[-1].as_py().strip())
     label = column[-1].as_py().strip()
     # "Average" may also be a level, but then it stands in other rows too.

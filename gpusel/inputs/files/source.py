@@ -118,6 +118,7 @@ class Source:
         try:
             yield
         except MemoryError:
+            # Arrow's lack of memory is also an ArrowException, but is no damage to the file.
             raise
         except (*_DAMAGE, *also) as error:
             cause = getattr(error, "strerror", None) or f"it seems damaged or cut short ({error})"

@@ -178,6 +178,7 @@ def _with_labels(
     or a level for each age.
     """
     missing_codes = [code for code, label in labels.items() if label in na_values]
+    # These formats write a missing cell of text as "".
     cells = cells.mask(cells.isin([*missing_codes, ""]))
     row_codes, codes = pd.factorize(cells, sort=True)
     if not any(code in labels for code in codes):

@@ -54,6 +54,7 @@ class TableFile:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal must be '.' or ',', not {self.decimal!r}.")
         if self.skip is not None:
+            # The dataclass is frozen, so a checked value has to be set in this way.
             object.__setattr__(self, "skip", whole_number("skip", self.skip, 0))
         if self.header is not None:
             object.__setattr__(self, "header", true_or_false("header", self.header))
@@ -95,6 +96,7 @@ class TableFile:
         if self._has_types:
             start = 0
             for chunk in self:
+                # Here and below, a file without rows still gives one frame, which has its columns.
                 for row in range(0, max(len(chunk), 1), height):
                     yield FileFrame(chunk.iloc[row : row + height], start + row)
                 start += len(chunk)
@@ -121,6 +123,7 @@ class TableFile:
     @property
     def names(self) -> list[str]:
         """The columns' names, for which only the first rows are converted."""
+        # Asking for one cell gives the smallest first chunk, and no column is searched for codes.
         first_rows = next(self.frames(1, codes=()))
         return list(map(str, first_rows.columns))
 
@@ -133,6 +136,7 @@ class TableFile:
             from gpusel.inputs.files.parquet import parquet_cells
 
             return parquet_cells(source) > _MOST_CELLS_WHOLE
+        # A rough number of bytes for each cell of text, plain or compressed.
         cell_bytes = 8 if source.compression is None else 2
         is_long = source.path.stat().st_size > cell_bytes * _MOST_CELLS_WHOLE
         return source.format == formats.TEXT and is_long
@@ -213,6 +217,7 @@ class TableFile:
         data = self._read_statistical().data
         if columns is not None:
             data = data.rename(columns=other_spellings(data.columns, columns))[list(columns)]
+        # A file without rows still gives one frame, which has its columns.
         row_count = max(len(data), 1)
         height = row_count if cells is None else max(cells // max(data.shape[1], 1), 1)
         for row in range(0, row_count, height):

@@ -82,6 +82,7 @@ def _load_sheet(source: Source, sheet: str | int | None) -> _Sheet:
         members = ZipFile(stream).namelist() if is_zipfile(stream) else []
         if "word/document.xml" in members:
             raise not_read(source.name, "Word's format")
+        # An OpenDocument zip has a member of this name, and Excel's has none.
         is_open_document = "mimetype" in members
         stream.seek(0)
         book = CalamineWorkbook.from_filelike(stream)
@@ -183,6 +184,7 @@ def _only_table(
         for sheet in book.sheets_metadata
         if sheet.visible == SheetVisibleEnum.Visible and sheet.typ == SheetTypeEnum.WorkSheet
     ]
+    # A table needs at least a header and two rows, and two columns.
     tables = [page for page in visible if page.height > 2 and page.width > 1]
     if len(tables) > 1:
         titles = [page.name for page in tables]

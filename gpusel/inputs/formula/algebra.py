@@ -45,11 +45,13 @@ def monomial_exponents(variable_count: int, degree: int) -> list[tuple[int, ...]
 
     (2, 1) stands for a²b. The first exponent changes fastest, as in the columns of R's poly.
     """
+    # This binomial coefficient counts the monomials, without making them.
     if comb(variable_count + degree, degree) > MOST_MADE_COLUMNS:
         raise too_many_columns("this polynomial alone has more")
     # A monomial is a choice of `degree` factors among the variables and the constant 1.
     choices = combinations_with_replacement(range(variable_count + 1), degree)
     exponents = [tuple(map(choice.count, range(variable_count))) for choice in choices]
+    # Sorting by the last exponent first makes the first one change fastest.
     exponents.sort(key=lambda powers: powers[::-1])
     return exponents[1:]  # without the constant
 
@@ -213,6 +215,7 @@ def _interactions(base: _Terms, exponent: Node) -> _Terms:
             "not. Put a power inside I(), as in I(x^0.5)."
         )
     terms = base
+    # Each round raises the order by one, from 1. No order beyond the number of terms adds any.
     for _ in range(min(int(order), len(base)) - 1):
         terms = _products(base, terms)
     return terms

@@ -37,6 +37,7 @@ def cut(
     if len(levels) != count or len(set(levels)) != count:
         raise InputError(f"the {count} intervals need {count} different labels.")
 
+    # Interval i ends at edge i + 1. The side decides where a value that is on an edge goes.
     codes = np.searchsorted(edges, x, side="left" if right else "right") - 1
     if include_lowest and right:
         codes[x == edges[0]] = 0

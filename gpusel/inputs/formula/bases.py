@@ -34,6 +34,7 @@ class Polynomial:
             degree = more[0]
             more = ()
         variables = [x, *(each for each in more if isinstance(each, np.ndarray))]
+        # With x, there is one more variable than `more` has, unless a constant was among those.
         if len(variables) <= len(more):
             raise InputError("with several variables, write degree = before the degree.")
         self.degree = _checked_degree(degree)
@@ -51,6 +52,8 @@ class Polynomial:
         for position, powers in enumerate(np.array(self.powers).T):
             x = variables[position]
             if self.families:
+                # `families` has each variable's orthogonal polynomials, whose column k has degree
+                # k.
                 columns = self.families[position](x)[:, powers]
             else:
                 columns = x[:, None] ** powers
@@ -115,10 +118,12 @@ class OrthogonalPolynomials:
 
         own = copy(self)
         own.centre = of_own_run(np.add, x) / heights.repeat(heights)
+        # As in `__init__`, each run is scaled to a range of 4.
         own.unit = (of_own_run(np.maximum, x) - of_own_run(np.minimum, x)) / 4
         own.state = {"alpha": {}, "norms2": {}}
         with np.errstate(all="ignore"):
             own(x, dot=lambda left, right: of_own_run(np.add, left * right))
+        # A polynomial vanishes on a run that has no more distinct values than its degree.
         if not all((norms > RANK_TOLERANCE).all() for norms in own.state["norms2"].values()):
             raise InputError("a run may have too few distinct values.")
         return own
@@ -186,6 +191,7 @@ class BSpline:
         from scipy import interpolate
 
         low, high = self.ends
+        # Repeating each boundary knot so often makes the basis complete up to the boundary.
         repeats = self.degree + 1
         knots = np.concatenate([np.full(repeats, low), self.knots, np.full(repeats, high)])
         basis = interpolate.BSpline.design_matrix(x, knots, self.degree, extrapolate=True).toarray()
@@ -215,6 +221,7 @@ class NaturalSpline:
         inner, ends = _place_knots(x, df, fewest_columns, knots, boundary_knots)
         self.low = ends[0]
         self.width = ends[1] - ends[0]
+        # Cubic B-splines need each boundary knot 4 times, and are 4 fewer than their knots.
         all_knots = np.concatenate([np.zeros(4), (inner - self.low) / self.width, np.ones(4)])
         b_splines = np.eye(len(all_knots) - 4)  # each column has the coefficients of one
         if not intercept:
@@ -222,6 +229,7 @@ class NaturalSpline:
         # The combinations that have no curvature at either end are orthogonal to these two rows.
         second_derivatives = interpolate.BSpline(all_knots, b_splines, 3)([0.0, 1.0], nu=2)
         rotation, _ = np.linalg.qr(second_derivatives.T, mode="complete")
+        # The first two columns of the QR span those rows, so the others are orthogonal to them.
         combinations = rotation[:, 2:]
         self.spline = interpolate.BSpline(all_knots, b_splines @ combinations, 3)
         self.suffixes = _numbered(combinations.shape[1])
@@ -232,6 +240,7 @@ class NaturalSpline:
         inside = scaled.clip(0.0, 1.0)
         columns = self.spline(inside)
         beyond = scaled != inside
+        # nu=1 asks for the first derivative, here at the nearer boundary.
         slopes = self.spline(inside[beyond], nu=1)
         columns[beyond] += (scaled - inside)[beyond, None] * slopes
         return columns
@@ -282,6 +291,7 @@ def _quantile_knots(x: np.ndarray, count: int, ends: np.ndarray) -> np.ndarray:
     if count == 0:
         return np.empty(0)
     low, high = ends
+    # The shares 0 and 1 are dropped, since they would be the boundary.
     shares = np.linspace(0, 1, count + 2)[1:-1]
     knots = np.quantile(x, shares) if len(x) else ends
     inner = knots[(knots > low) & (knots < high)]

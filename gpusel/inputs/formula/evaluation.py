@@ -43,9 +43,11 @@ class Evaluator:
 
     def numbers(self, node: Node | Argument) -> np.ndarray:
         """A variable's finite values: (rows,), or for a spline or the like, (rows, columns)."""
+        # An Argument is the key of values that the caller passed, which need no evaluation.
         if isinstance(node, Argument):
             return self.table.columns[node]  # type: ignore[return-value]
         value = self._evaluate(node)
+        # A plain numeric column was already checked when the rows were screened.
         if isinstance(node, str) and isinstance(value, np.ndarray):
             return value
         with _blaming(node):
@@ -72,6 +74,7 @@ class Evaluator:
         finite = np.isfinite(values)
         if not finite.all():
             finite_rows = finite.reshape(len(values), -1).all(axis=1)
+            # argmin finds the first row that is not finite.
             self._refuse_row(int(finite_rows.argmin()), variables)
 
     def learn(self, node: Call) -> Callable[..., Value]:
@@ -118,6 +121,7 @@ class Evaluator:
                 columns = [as_numbers(value) for value in arguments if is_column(value)]
                 return function(*columns)
         if node.function == IS_NA:
+            # `check_calls` has made sure that the one argument is a column's name.
             gaps_before_filling = self.table.columns.get(gaps_key(str(node.args[0])))
             if gaps_before_filling is not None:
                 return gaps_before_filling
@@ -175,6 +179,7 @@ def check_calls(variable: Node, *, is_term: bool = True) -> None:
             continue
         if node == DOT:
             raise InputError(f"{spell(variable)} has a dot in a call. Name the columns instead.")
+        # A call that gives several columns must be the whole variable, and not a part of it.
         stands_as_term = is_term and node is variable
         if node.function in (*BASES, SURFACE) and not stands_as_term:
             raise InputError(f"{spell(node)} gives several columns, so it can only be a term.")
@@ -202,6 +207,7 @@ def _unknown_function(name: str) -> InputError:
 
     A name that is merely close is no hint: lag and logit are not misspellings of log.
     """
+    # The message lists the functions, but not the operators, such as + and %in%.
     known = sorted(other for other in (*FUNCTIONS, *LEARNERS, SURFACE) if other[0].isalpha())
     plain = name.removeprefix("np.")
     meant = _OTHER_SPELLINGS.get(plain, plain).casefold()
@@ -240,7 +246,7 @@ def declared_columns(variables: list[Node]) -> tuple[set[str], set[str]]:
     calls = [node for node in nodes if isinstance(node, Call) and _takes_codes(node)]
     uses_as_codes = Counter(child for call in calls for child in call.children)
     uses = Counter(node for node in nodes if isinstance(node, str) and node in uses_as_codes)
-    # is.na() takes a column of either kind.
+    # is.na() takes a column of either kind, so its uses are not counted.
     for node in nodes:
         if isinstance(node, Call) and node.function == IS_NA and node.args[0] in uses:
             uses[str(node.args[0])] -= 1
@@ -250,13 +256,20 @@ def declared_columns(variables: list[Node]) -> tuple[set[str], set[str]]:
 
 def _takes_codes(node: Call) -> bool:
     """Whether the call reads its columns as categories, in which 1.10 is not 1.1."""
+    # DECLARATIONS has factor(), as.factor() and relevel().
     return node.function in DECLARATIONS or _compares_text(node)
 
 
 def _compares_text(node: Call) -> bool:
-    """Whether the call compares something with quoted text, as x == "01" does."""
+    """Whether the call compares something with quoted text, as x == "01" does.
+
+    A column in such a comparison must be read as it is written, since as a number its 01 could not
+    be told from 1. Only tests of equality count: ==, != and R's %in%, as in x %in% c("a", "b").
+    `node.function` is the operator's sign, and a Literal is a constant in the formula.
+    """
     if node.function not in ("==", "!=", "%in%"):
         return False
+    # `walk` visits all that is nested in the call, since the text may stand inside a c(...).
     return any(isinstance(part, Literal) and isinstance(part.value, str) for part in walk(node))
 
 
@@ -264,6 +277,7 @@ def reference_level(variable: Node) -> Labels | None:
     """The level that relevel(x, ref) puts first, as Labels; None for any other variable."""
     node = bare(variable)
     if isinstance(node, Call) and node.function == "relevel":
+        # `ref` is the last argument, whether it is given by position or by keyword.
         ref = node.children[-1]
         return Labels.of_constants(ref.value if isinstance(ref, Literal) else spell(ref))
     return None

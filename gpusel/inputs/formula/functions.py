@@ -92,6 +92,7 @@ def _factor(x: Value, levels: Value | None = None) -> Labels:
     if unlisted.any():
         level = labels.levels[labels.codes[unlisted.argmax()]]
         raise InputError(f"the levels lack {level!r}.")
+    # Fewer different codes than before means that two spellings matched one level.
     if len(np.unique(codes)) < np.count_nonzero(labels.counts()):
         raise InputError('as numbers, the levels cannot tell all codes apart. Quote them: "1.10".')
     return Labels(codes, wanted.levels, declared=True, numeric=wanted.numeric)
@@ -144,6 +145,7 @@ class LearnedScale:
         # hypot gives the length without squares, which could overflow.
         spread = np.hypot.reduce(x - self.centre) / np.sqrt(max(len(x) - 1, 1))
         unit = spread if scale is True else float(scale)
+        # A unit of 0 comes from scale = FALSE or from a constant column. Neither is divided.
         self.unit = unit or 1.0
 
     def __call__(self, x: np.ndarray) -> np.ndarray:

@@ -22,6 +22,7 @@ def find_parents(
     Without the hierarchy, a term with a factor keeps its parents: its columns are contrasts,
     which mean nothing without them.
     """
+    # A shortcut for wide data: among plain columns alone, none divides another.
     if all(len(term) == 1 and isinstance(term[0], str) for term in terms):
         return ((),) * len(terms)
     base_numbers: dict[Node, int] = {}
@@ -51,6 +52,7 @@ def powers_of(variable: Node) -> Counter[Node]:
     match node:
         case Call("*", (left, right)):
             return powers_of(left) + powers_of(right)
+        # A constant divisor or factor only changes the units, so it adds no base.
         case Call("/", (left, Literal())):
             return powers_of(left)
         case Call("^", (base, exponent)):
@@ -109,8 +111,10 @@ class _Trie:
         `rest` has its bases after those of the steps so far. `fell_short` says that those steps
         left out a base, or took a lower power of one.
         """
+        # With neither, the terms here have the monomial itself, and so are no proper divisors.
         if fell_short or rest:
             yield from self.terms
+        # Step down by any remaining base. The `skipped` ones before it are left out for good.
         for skipped, (base, highest) in enumerate(rest):
             for power, branch in self.branches.get(base, {}).items():
                 if power <= highest:

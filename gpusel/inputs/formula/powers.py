@@ -86,6 +86,7 @@ def read_powers(
     """
     if not any(len(term.variables) > 1 or _has_power(term.variables) for term in terms):
         return None
+    # These are placeholders, which the loop replaces column by column.
     places: list[Place] = [(ONE, 0)] * len(names)
     highest_degrees: dict[Node, int] = {}
     for term in terms:
@@ -95,6 +96,7 @@ def read_powers(
             places[column] = (monomial, position)
             column_counts[monomial] = position + 1
         for monomial in column_counts:
+            # Only a base that is raised or multiplied can gain from a new origin.
             is_product = monomial.degree + len(monomial.rest) > 1
             if is_product:
                 for base, _ in monomial.powers:
@@ -127,12 +129,14 @@ def free_bases(terms: Iterable[CodedTerm], monomials: Iterable[Monomial]) -> set
 def base_name(base: Node) -> str:
     """A base's name as the caller wrote it, which is x for the argument of a raw poly(x, 3)."""
     if isinstance(base, Call) and base.function == "[":
+        # Of Call("[", (the call of poly, its part)), the part is the name.
         base = base.args[1]
     return base if isinstance(base, str) else spell(base)
 
 
 def is_orthogonal(base: Node) -> bool:
     """Whether it is a column of an orthogonal polynomial, each of which is a base of its own."""
+    # Such a base's part is a Literal with the column's digits. A raw one has the argument there.
     return isinstance(base, Call) and base.function == "[" and isinstance(base.args[1], Literal)
 
 
@@ -152,11 +156,13 @@ def _is_scaled(variable: Node) -> bool:
     A constant within a base, as in log(x / 100), does not count.
     """
     bases = powers_of(variable)
+    # A variable that is its own base, such as log(x), is no product at all.
     if bare(variable) in bases:
         return False
     within_bases = {node for base in bases for node in walk(base)}
     for node in walk(variable):
         if isinstance(node, Call) and node.function in ("*", "/") and node not in within_bases:
+            # A constant is a product of no bases, so its `powers_of` is empty.
             has_constant_side = any(not powers_of(side) for side in node.args)
             if has_constant_side:
                 return True
@@ -214,6 +220,7 @@ def _polynomial_powers(call: Call, suffix: re.Pattern[str], name: str) -> list[t
     found = suffix.search(name)
     digits = found[1] if found else name
     raw = dict(call.keywords).get("raw")
+    # In R's own labels, T is parsed as a name, and not as the constant TRUE.
     is_raw = raw == "T" or (isinstance(raw, Literal) and raw.value)
     exponents = digits.split(".")
     if found and is_raw and len(exponents) <= len(call.args):
@@ -232,6 +239,7 @@ def base_values(
     power shows, the sign is lost. `factors` has the categorical variables: x is also the sum of the
     columns of x:f, if f has one for every level.
     """
+    # By (base, power), each column that is a power of one base and nothing else.
     column_of_power = {
         monomial.powers[0]: column
         for column, (monomial, _) in enumerate(places)
@@ -255,6 +263,7 @@ class _Ratio(NamedTuple):
 
     def complexity(self) -> tuple[int, ...]:
         """A sort key that puts simple ratios first. They lose fewest digits, and suit most rows."""
+        # The lowest root first; then no division; then the fewest factors and the lowest degree.
         return self.power, self.lower != ONE, len(self.upper.rest), self.upper.degree
 
 
@@ -267,6 +276,7 @@ def _from_ratios(
     ratio whose divisor is not 0 there, and is NaN if there is none. `factors` has the categorical
     variables.
     """
+    # Should two columns share a place, keep one, so that two monomials' columns pair up.
     by_position: dict[Monomial, dict[int, int]] = {}
     for column, (monomial, position) in enumerate(places):
         by_position.setdefault(monomial, {})[position] = column
@@ -321,6 +331,7 @@ def _base_of(ratio: _Ratio, x: np.ndarray, columns: Mapping[Monomial, list[int]]
     """
     upper = x[..., columns[ratio.upper]]
     if ratio.lower == ONE:
+        # There is one column, or one for each level of a factor, of which a row fills only one.
         quotient = upper.sum(axis=-1)
     else:
         # Each pair of columns has the same ratio. The signs keep them from cancelling in the sums.

@@ -80,6 +80,8 @@ _TOKEN = re.compile(
 
 def parse(text: str, columns: Container[str] = ()) -> Node:
     """The tree of a formula or an expression. A name among `columns` is never a constant."""
+    # Only the columns that are named like constants matter, and they make a small key for the
+    # cache.
     like_constants = tuple([name for name in _CONSTANTS if name in columns])
     return _parsed(text, like_constants)
 
@@ -88,6 +90,7 @@ def parse(text: str, columns: Container[str] = ()) -> Node:
 def _parsed(text: str, columns: tuple[str, ...]) -> Node:
     """The tree of the whole text, in which the names `columns`, such as T, are no constants."""
     parser = _Parser(text, columns)
+    # Every operator binds more tightly than 0, so this reads as far as it can.
     tree = parser.expression(0)
     parser.expect(_END)
     return tree
@@ -100,6 +103,7 @@ class _Parser:
         """Cut the text into tokens. A name among `columns` is never read as a constant."""
         self.text = text
         self.columns = columns
+        # A match in no named group is a package's prefix, such as splines::, and is dropped.
         self.tokens = [token for token in _TOKEN.finditer(text) if token.lastgroup]
         self.at = 0
         """The position of the next token."""
@@ -118,6 +122,7 @@ class _Parser:
     def unexpected(self) -> InputError:
         """The error that says that the next token, or the end, does not belong here."""
         if self.peek() == _END:
+            # Both messages quote up to 40 characters, to show the place.
             return InputError(f"The formula ends too soon, after {self.text[-40:]!r}.")
         start = self.tokens[self.at].start()
         return InputError(
@@ -131,6 +136,7 @@ class _Parser:
         left = self.operand()
         while True:
             sign = "^" if self.peek() == "**" else self.peek()
+            # A token that is no operator gets 0, and so ends the expression.
             tightness = _BINARY.get(sign, 0)
             if tightness <= floor:
                 return left
@@ -153,6 +159,7 @@ class _Parser:
         if kind == "sign":
             return Call(word, (self.expression(_UNARY[word]),))
         if kind == "number":
+            # R marks an integer with an L, as in 3L.
             return number_literal(float(word.removesuffix("L")))
         if kind == "text":
             return Literal(unescaped(word), escaped(unescaped(word), '"'))
@@ -174,6 +181,7 @@ class _Parser:
                 self.expect(",")
             if self.peek(1) == "=":
                 keyword = self.peek()
+                # Step past the keyword and its = sign.
                 self.at += 2
                 keywords.append((keyword, self.expression(0)))
             else:
@@ -219,6 +227,7 @@ def walk(node: Node) -> Iterator[Node]:
         node = waiting.pop()
         yield node
         if isinstance(node, Call):
+            # Reversed, so that the leftmost child is the next to be popped.
             waiting.extend(reversed(node.children))
 
 

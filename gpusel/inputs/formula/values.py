@@ -70,6 +70,7 @@ def disjunction(left: Value, right: Value) -> Labels:
 def among(x: Value, constants: Value) -> Labels:
     """R's %in%: for each row, whether x is one of the constants."""
     wanted = Labels.of_constants(constants)
+    # `match` gives each row's position among the constants, or -1 if it is none of them.
     return Labels.of_truths(Labels.of(x).match(wanted.levels, wanted.numeric) >= 0)
 
 
@@ -87,6 +88,7 @@ def equal(left: Value, right: Value) -> Labels:
     if isinstance(other, Labels):
         same = labels.codes_among(other.levels) == other.codes
         return _truths(same, unknown=gaps_of(labels) | gaps_of(other))
+    # What is left is a column of categories against a constant, which names a level.
     return _truths(among(labels, other).codes, unknown=gaps_of(labels))
 
 
@@ -97,4 +99,5 @@ def unequal(left: Value, right: Value) -> Labels:
 
 def _truths(holds: np.ndarray, unknown: np.ndarray) -> Labels:
     """A test's result as Labels: TRUE where it `holds`, but missing where it is `unknown`."""
+    # -1 is the code of a missing cell.
     return Labels.of_truths(np.where(unknown, -1, holds) if np.any(unknown) else holds)

@@ -66,6 +66,7 @@ def amount_doubts(cells: pa.Array) -> Iterator[Doubt]:
         problem = "which may not be negative, since other cells start with a minus sign"
         yield Doubt(marked, problem, _WITH_MINUS)
 
+    # Without a currency, brackets and trailing dashes may have other meanings.
     if marked.any() and len(currencies) == 0:
         has_unmarked = matching(bare, f"^{_DIGITS}$").any()  # standard errors are all in brackets
         if not has_unmarked or _ends_in_open_bands(bare):
@@ -77,6 +78,7 @@ def _ends_in_open_bands(cells: pa.Array) -> bool:
     distinct = pc.unique(cells.drop_null()).to_pylist()
     counts = [int(cell) for cell in distinct if cell.isdecimal()]
     bands = [int(cell[:-1]) for cell in distinct if cell.endswith("-") and cell[:-1].isdecimal()]
+    # "Or more" would mark a number above all the plain ones.
     return bool(counts and bands) and max(bands) > max(counts)
 
 

@@ -46,6 +46,7 @@ def is_numeric(values: Array) -> bool:
 def is_array(values: Any, backend: Backend) -> bool:
     """Whether this is a plain array, on the host or on the back end's device."""
     if type(values) is np.ndarray:
+        # An array with named fields counts as a frame.
         return values.dtype.names is None
     return backend.name != "numpy" and isinstance(values, type(backend.xp.empty(0)))
 

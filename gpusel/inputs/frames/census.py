@@ -33,6 +33,7 @@ class Census:
         """The census of two chunks together. A response is binary or whole if it is in both."""
         mine = self.whole or {}
         theirs = other.whole or {}
+        # A response stays in `whole` only if both have it, and has a 0 or a 1 if either saw one.
         whole = {name: mine[name] or theirs[name] for name in mine if name in theirs}
         return Census(
             answered=self.answered + other.answered,
@@ -69,6 +70,7 @@ class Census:
     @property
     def filled(self) -> str:
         """The sentence that names the columns whose gaps were filled, if any were."""
+        # Where gaps cost rows, they were dropped and not filled.
         if not self.gaps or self.lost:
             return ""
         return (
@@ -92,6 +94,7 @@ class Census:
         names = []
         remaining_gaps = sum(self.gaps.values())
         for name, count in Counter(self.gaps).most_common():
+            # From the emptiest column down. The remaining gaps bound the rows that are still lost.
             if 10 * count > self.answered or 2 * remaining_gaps > self.answered:
                 names.append(name)
                 remaining_gaps -= count
@@ -139,6 +142,7 @@ def refusal(
         )
     names_gaps = census.too_costly(missing)
     if names_gaps:
+        # The columns at fault are to be excluded anyway, so their gaps no longer count.
         other_gaps = {name: count for name, count in census.gaps.items() if name not in unusable}
         census = replace(census, gaps=other_gaps)
         unusable += census.sparse()
@@ -155,6 +159,7 @@ def refusal(
         lines.append(
             f"To fit without {what}, give " + keyword("exclude", list(dict.fromkeys(terms)))
         )
+    # A few sentences make one paragraph, and more are easier to read as a list.
     separator = "\n" if len(lines) > 3 else " "
     return InputError(Message(separator).join(lines), names_gaps=names_gaps)
 

@@ -34,6 +34,7 @@ def read_column(name: str, series: pd.Series) -> Column:
     Dates and times become days. Text stays Labels, even if it spells numbers or dates, since the
     formula decides how it is used. Only a long column of ISO times is converted at once.
     """
+    # Arrow's dictionaries become pandas' own categories, so that one branch reads both.
     if isinstance(series.dtype, pd.ArrowDtype) and is_categorical(series):
         series = from_arrow(pa.table({name: pa.array(series)}))[name]
     dtype = series.dtype
@@ -64,6 +65,7 @@ def read_column(name: str, series: pd.Series) -> Column:
             name, "holds lists or other containers. Give each value its own column."
         ) from error
     kind = kind_of_text(labels)
+    # Python's time objects are read as text, but their type says that they are no durations.
     if content == "time" and kind != times.NUMBERS:
         kind = times.TIME_OF_DAY
     return Column(labels, kind)

@@ -52,6 +52,7 @@ def typed_days(cells: pd.Series) -> np.ndarray | None:
     elif cells.dtype == object and pd.api.types.infer_dtype(cells).startswith("timedelta"):
         cells = pd.to_timedelta(cells)
     arrow_type = getattr(cells.dtype, "pyarrow_dtype", pa.null())
+    # NumPy's kind m is for durations, and M for dates.
     if cells.dtype.kind in "mM" or pa.types.is_time(arrow_type):
         return arrow_days(pa.array(cells))
     return None
@@ -73,6 +74,7 @@ def arrow_days(cells: pa.Array) -> np.ndarray:
     """An array of one of Arrow's types for dates and times, in days. A null gives NaN."""
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("ms"))
+    # A tick is one of the type's units. Arrow casts a time only to an integer of its own width.
     ticks = cells.cast(pa.int32() if cells.type.bit_width == 32 else pa.int64())
     ticks_per_day = _TICKS_PER_DAY[cells.type.unit]
     # The whole days are kept apart, so that an instant gives the same number in every unit.

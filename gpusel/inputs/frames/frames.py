@@ -96,6 +96,7 @@ class Frame:
         """The columns' names as the data has them. pandas allows numbers."""
         self.names = list(map(str, self._labels))
         self._position = {name: j for j, name in enumerate(self.names)}
+        # `_position` keeps a name's last column, so any earlier one shows a duplicate.
         self._repeated = {name for j, name in enumerate(self.names) if self._position[name] != j}
         self.rows = Table({}, range(start, start + len(data)), data.index if is_pandas else None)
         """The rows' positions and labels, without any column."""
@@ -266,6 +267,7 @@ class Frame:
             cells = self._given_cells(name)
             if name in self._time_kinds:
                 codes, days = pd.factorize(cells)
+                # A date without a time prints with that of midnight, which its level does not need.
                 return Labels.of_codes(codes, [str(day).removesuffix(" 00:00:00") for day in days])
             return Labels.of(cells.to_numpy() if isinstance(cells.dtype, np.dtype) else cells.array)
         except InputError as error:
@@ -296,6 +298,7 @@ def _as_matrix(data: pd.DataFrame) -> np.ndarray | None:
     All its columns must be numbers. A large frame must also give a view, and not a copy.
     """
     types = data.dtypes.tolist()
+    # NumPy's kinds i, u and f are signed integers, unsigned ones and floats.
     all_numbers = all(isinstance(each, np.dtype) and each.kind in "iuf" for each in set(types))
     if not types or not all_numbers:
         return None

@@ -35,6 +35,7 @@ _THOUSANDS = {".": "[, \xa0\u202f]", ",": "[. \xa0\u202f]"}
 def _number_pattern(decimal: str) -> str:
     """The regular expression of a finite number in lower case, with this decimal mark."""
     sign = "[-+−]?"
+    # One to three digits, and then groups of three, as in 12,345,678.
     grouped_digits = f"[1-9][0-9]{{0,2}}({_THOUSANDS[decimal]}[0-9]{{3}})+"
     with_whole_part = f"([0-9]+|{grouped_digits})([{decimal}][0-9]*)?"
     fraction_alone = f"[{decimal}][0-9]+"
@@ -78,6 +79,7 @@ def plain_notation(cells: pa.Array, decimal: str) -> pa.Array:
 def blanked(cells: pa.Array, marks: tuple[str, ...] = MISSING_MARKS) -> pa.Array:
     """The cells, with nulls in place of the marks."""
     # Lengths are far quicker to compare than text.
+    # If every cell is longer than every mark, none is a mark.
     shortest_cell = pc.min(pc.binary_length(cells)).as_py() or 0
     if shortest_cell > max(map(len, marks)):
         return cells

@@ -92,6 +92,7 @@ class Screen:
 
         Each entry of `gaps_by_column` is (rows, columns of that key), and True for a missing cell.
         """
+        # No gap has been counted yet, so this is still the number of all the rows.
         rows = census.answered
         lacks_role = np.zeros(rows, dtype=bool)  # a response, a weight or an offset
         for key, gaps in gaps_by_column.items():
@@ -130,6 +131,7 @@ class Screen:
         whole: dict[str, bool] = {}
         for key in filter(table.columns.__contains__, self.responses):
             values: Array = table.columns[key]
+            # Only a single response is examined. Among counts, <= 1 means a 0 or a 1.
             if (values.ndim == 1 or values.shape[1] == 1) and _may_be_counts(values):
                 (name,) = _names(key)
                 whole[name] = bool((values <= 1).any())
@@ -190,6 +192,7 @@ def _may_be_counts(values: Array) -> bool:
         return False
     if values.dtype.kind != "f":
         return not (values < 0).any()
+    # With abs, a negative number fails too.
     is_whole = abs(values.round()) == values
     return bool((is_whole | (values != values)).all())  # only NaN differs from itself
 
@@ -199,6 +202,7 @@ def _bad_cell(table: Table, key: Key, cells: np.ndarray, what: str, advice: str)
 
     `what` is the fault, such as "a missing value", and `advice` says what to do.
     """
+    # argmax gives the first True, counted along the rows of the flattened array.
     row, column = divmod(int(cells.argmax()), cells.shape[1])
     reason = f"has {what} in {table.row_name(row)}. " + advice + "."
     if isinstance(key, str):

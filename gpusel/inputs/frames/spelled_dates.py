@@ -68,6 +68,7 @@ def spelled_days(cells: pa.Array, kind: str) -> np.ndarray:
     Of two leading numbers, the first is the day unless `kind` is MONTH_FIRST.
     """
     days, clocks = _tidy_parts(cells)
+    # The position of the first cell that is not null.
     first = int(as_flags(cells.is_valid()).argmax())
     day_format = _format_of(days[first].as_py(), _DAY_FORMATS)
     clock_format = _format_of(clocks[first].as_py(), _CLOCK_FORMATS)

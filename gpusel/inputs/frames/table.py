@@ -29,6 +29,7 @@ def label_of(cell: object) -> str:
         return f"{cell.normalize():f}"
     number = float(cell)
     check_code(number)
+    # From 1e16 on, Python prints a float with an exponent, and the level keeps that form.
     if number.is_integer() and abs(number) < 1e16:
         return str(int(number))
     return str(cell)
@@ -36,6 +37,7 @@ def label_of(cell: object) -> str:
 
 def check_code(number: float) -> None:
     """Refuse a long code that a float has rounded, so that it may stand for several."""
+    # A number of up to 15 significant digits, such as 1e20, is taken to be as it was written.
     if abs(number) >= EXACT_INTEGERS and float(f"{number:.15g}") != number:
         raise InputError(
             f"The code {number!r} has lost its last digits as a floating-point number. Give such "
@@ -120,7 +122,9 @@ class Labels:
         """Each cell's position in other levels; -1 if it is not there."""
         position = {level: code for code, level in enumerate(levels)}
         new_codes = [position.get(level, -1) for level in self.levels]
+        # A signed type with room for -1, and for every code plus 1, which `counts` needs.
         smallest_type = np.min_scalar_type(-len(levels) - 2)
+        # A missing cell's code, -1, picks the -1 at the end.
         return np.array([*new_codes, -1], smallest_type)[self.codes]
 
     def match(self, levels: Sequence[str], by_value: bool = False) -> np.ndarray:
@@ -146,6 +150,7 @@ class Labels:
         respelled = []
         for level in self.levels:
             found = spellings.get(meaning(level), [level])
+            # Among several spellings, only text that is itself one of them is beyond doubt.
             if len(found) > 1 and (self.numeric or level not in found):
                 raise InputError(
                     f"The number {level} may be any of the levels {listed(found)}. Give the codes "
@@ -169,6 +174,7 @@ class Labels:
 
     def counts(self) -> np.ndarray:
         """How many rows have each level."""
+        # Adding 1 puts the missing cells, whose code is -1, into a first bin, which is dropped.
         return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
 
@@ -257,6 +263,7 @@ class Table:
         if isinstance(self.positions, np.ndarray) or isinstance(rows, slice):
             positions: Any = self.positions[rows]
         else:
+            # A range takes no array as an index, but it counts up by 1 from its start.
             positions = rows + self.positions.start
         columns = {key: column[rows] for key, column in self.columns.items()}
         return Table(columns, positions, None if self.index is None else self.index[rows])

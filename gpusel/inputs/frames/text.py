@@ -74,10 +74,12 @@ def looks_numeric(labels: Labels) -> bool:
     levels = _tidy_levels(labels)
     filled = np.array([level not in MISSING_MARKS for level in levels], dtype=bool)
     numeric = _full_matches(_NUMBER_LIKE, levels)
+    # Beside plain numbers, <2 counts as a number too. Beside ranges such as 2-5, it is a band.
     if numeric.any() and not _full_matches(_RANGE, levels).any():
         numeric |= _full_matches(_NUMBER_OR_BAND, levels)
 
     units = Counter(found["unit"] for found in map(_WITH_UNIT.fullmatch, levels) if found)
+    # How many levels share the commonest unit, as "10 mg" and "20 mg" do.
     levels_with_one_unit = max(units.values(), default=0)
     if levels_with_one_unit > max(FEW_LEVELS, filled.sum() / 2):
         return True
@@ -195,6 +197,7 @@ class TextColumn:
             if 2 * is_iso.sum() >= filled.sum():
                 unread = _not_iso(cells, filled & ~is_iso)
             elif not matching(cells.filter(unread)[:1], r"\d").any():
+                # The first unread cell has no digit, so no format of dates would help.
                 remedy = "Correct the cell, or make it empty."
             else:
                 remedy += self._file_advice(
@@ -214,6 +217,7 @@ class TextColumn:
 
         `doubt` has a flag for each level. `expected` is what the column should hold, in words.
         """
+        # A missing cell's code, -1, picks the False at the end.
         faulty_rows = np.append(doubt.cells, False)[self.labels.codes]
         if not faulty_rows.any():
             return
@@ -282,6 +286,7 @@ def _not_iso(cells: pa.Array, misshapen: np.ndarray) -> np.ndarray:
 
 def _both_orders(example: str) -> str:
     """The two values of `date_format` that a cell such as 03.04.2021 may need."""
+    # The character after the first number.
     separator = example.lstrip("0123456789")[:1]
     day_first = separator.join(["%d", "%m", "%Y"])
     month_first = separator.join(["%m", "%d", "%Y"])

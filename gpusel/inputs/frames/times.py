@@ -78,6 +78,7 @@ def kind_of_type(cells: pd.Series) -> str:
         return LOCAL
     if cells.dtype == object:  # of Python's own types, only timedelta is not read as text
         return DURATION
+    # An empty slice has the type, and costs nothing to convert.
     arrow_type = pa.array(cells.iloc[:0]).type
     if pa.types.is_time(arrow_type):
         return TIME_OF_DAY
@@ -89,6 +90,7 @@ def kind_of_type(cells: pd.Series) -> str:
 def doubts(cells: pa.Array) -> Iterator[Doubt]:
     """The reasons not to trust what `iso_days` has read from this text. Nulls are passed over."""
     present = as_flags(cells.is_valid())
+    # The first cell that is not null says whether these are dates or clock times.
     first = cells[int(present.argmax())].as_py()
     if kind_of_cell(first) in (LOCAL, ZONED):
         zoned = matching(cells, WITH_ZONE)
@@ -100,6 +102,7 @@ def doubts(cells: pa.Array) -> Iterator[Doubt]:
 
     two_parts = matching(cells, _TWO_PARTS)
     three_parts = present & ~two_parts
+    # Text such as 36:15 is no time of day.
     too_late = two_parts & ~matching(cells, _WITHIN_A_DAY)
     if too_late.any():
         problem = "which may be minutes and seconds, hours and minutes, or a ratio"

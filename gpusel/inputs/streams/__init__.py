@@ -34,6 +34,7 @@ def stream_design(
         role: given for role, given in roles.items() if given is not None and not is_names(given)
     }
     chunks = _chunks(source, values, thread_count(options.threads), client)
+    # A response among the roles that the caller did not pass came with the chunks themselves.
     chunks_are_pairs = "y" in chunks.roles and "y" not in values
     if chunks_are_pairs and (formula or y) is not None:
         raise InputError("The chunks are pairs (X, y), so give neither a formula nor another y.")

@@ -67,6 +67,7 @@ class Chunks:
         It gets a frame with at least the spec's columns, and the position of its first row.
         """
         with Pool(min(self.threads, _MOST_THREADS)) as pool:
+            # A short queue keeps the reader from filling the memory with chunks that wait.
             results = pool.map(function, _with_starts(self.frames(spec)), queued=1)
             return reduce(merge, results)
 
@@ -109,6 +110,7 @@ def sample_of(frames: Iterable[pd.DataFrame]) -> Sample:
         columns = {}
         for name in rows:
             chunk = later if name in empty and name in later else rows
+            # Without their labels, the cells of different chunks line up by position.
             columns[name] = chunk[name].reset_index(drop=True)
         rows = pd.DataFrame(columns)
     return Sample(rows, frozenset(late))

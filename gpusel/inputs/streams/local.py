@@ -48,6 +48,7 @@ class FileChunks(Chunks):
     def frames(self, spec: Specification) -> Iterator[pd.DataFrame]:
         """Read the spec's columns in chunks, and then refuse them if the file has changed."""
         # Merging two chunks' Factors costs p³, so a chunk should have at least 4 p rows.
+        # That is 4 p² cells, up to a limit of 8 usual chunks, for the sake of memory.
         cells_for_width = min(4 * len(spec.columns) ** 2, 8 * CHUNK_CELLS)
         cells = max(self.file.chunk_cells, cells_for_width)
         yield from self.file.frames(cells, spec.columns, spec.as_written)
@@ -96,6 +97,7 @@ class IterableChunks(Chunks):
         self.notices_changes = is_kept_whole
         self._rest = None if is_kept_whole else pieces
         """The chunks after the peeked ones, until the first pass takes them."""
+        # An iterator is its own `iter`, and runs only once. A list, say, gives a new one each time.
         can_start_anew = iterator is not chunks
         self._again = chunks if can_start_anew and not is_kept_whole else None
         """What later passes iterate over."""
@@ -156,6 +158,7 @@ class IterableChunks(Chunks):
         for chunk in chunks:
             frame = self._frame(chunk, start)
             height = max(CHUNK_CELLS // max(frame.shape[1], 1), 1)
+            # A chunk without rows is passed on too, since it shows the columns.
             for row in range(0, max(len(frame), 1), height):
                 yield frame.iloc[row : row + height].copy()
             start += len(frame)

@@ -87,6 +87,7 @@ class DaskChunks(Chunks):
 
     def _parts(self, columns: Sequence[str] | None) -> list[Delayed]:
         """A delayed pandas frame for each partition, with at least these columns, or all."""
+        # A Dask array is already a list of delayed frames. A Dask frame can still drop columns.
         if isinstance(self._data, list):
             return self._data
         wanted = [name for name in self._data.columns if columns is None or str(name) in columns]
@@ -145,6 +146,7 @@ def _matrix(array: Any) -> Any:
         raise InputError("Dask data must be a frame, or an array of one or two axes.")
     if array.ndim == 1:
         array = array[:, None]
+    # -1 tells Dask to make one block of the whole axis.
     return array.rechunk({1: -1})
 
 
@@ -155,6 +157,7 @@ def _paired(x: Any, values: dict[str, Any], roles: Roles) -> list[Delayed]:
     columns. If Dask does not know the blocks' heights, each numbers its rows from 0.
     """
     value_blocks = {role: _blocks_like(x, role, value) for role, value in values.items()}
+    # Dask's `chunks` has the blocks' lengths along each axis. NaN means that it does not know them.
     heights = x.chunks[0]
     heights_known = not isnan(x.shape[0])
     starts = list(accumulate(heights, initial=0)) if heights_known else [0] * len(heights)

@@ -63,6 +63,7 @@ class Passes:
         with_checksum = not self.chunks.notices_changes
         on_chunk = partial(_on_chunk, self.spec, function, with_checksum)
         whole = self.chunks.map_reduce(on_chunk, partial(_merge, merge), self.spec)
+        # `counts` is None until a first pass has been made.
         if self.counts not in (None, whole.counts):
             raise InputError(
                 "The data gave other rows on a second pass than on the first. Give chunks that "
@@ -72,6 +73,7 @@ class Passes:
         self.census.update(whole.census)  # in place, since the Design holds it already
         error = refusal((), self.census, self.spec.screen.missing)
         if error:
+            # No column is at fault, but `explain` words the advice in the formula's own terms.
             raise ColumnFaults({}, {}, self.census).explain(self.spec, error)
         if not whole.counts.kept:
             raise self.census.no_rows()
@@ -133,6 +135,7 @@ def _on_chunk(
 
 def _checksum(table: Table, start: int) -> int:
     """A CRC of a chunk's cells and of its place, so that chunks in another order differ."""
+    # The chunk's place is the CRC's first value, which has 32 bits.
     checksum = start % (1 << 32)
     for column in table.columns.values():
         if isinstance(column, Labels):
@@ -214,6 +217,7 @@ class _Pieces(NamedTuple):
 
 def _as_pieces(coding: FrameCoding, most_cells: int, table: Table) -> _Pieces:
     """One chunk's complete rows as a coded copy, unless they alone have over `most_cells`."""
+    # The one further column is the response.
     cells = len(table) * (len(coding.terms.column_names) + 1)
     if cells > most_cells:
         raise _TooManyCells
@@ -241,7 +245,9 @@ def _on_table(
     A partition may be long, and coding may widen it, so it is coded a block at a time, and the
     blocks' results are merged.
     """
+    # The one further column is the response.
     width = len(coding.terms.column_names) + 1
+    # Merging two blocks' Factors costs width³, so a block has at least 4 rows for each column.
     height = max(CHUNK_CELLS // width, 4 * width)
     spans = (slice(start, start + height) for start in range(0, len(table), height))
     blocks = (coding.block(table.take(span)) for span in spans)
