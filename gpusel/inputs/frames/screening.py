@@ -192,8 +192,8 @@ def _may_be_counts(values: Array) -> bool:
         return False
     if values.dtype.kind != "f":
         return not (values < 0).any()
-    # With abs, a negative number fails too.
-    is_whole = abs(values.round()) == values
+    with np.errstate(invalid="ignore"):  # R's NA is a signalling NaN
+        is_whole = abs(values.round()) == values  # with abs, a negative number fails too
     return bool((is_whole | (values != values)).all())  # only NaN differs from itself
 
 
