@@ -42,6 +42,7 @@ def fitted(batch: Batch, shape: list[int]) -> np.ndarray:
     values = np.full(shape, np.nan)
     for position, fit in _fits(batch):
         own = fit.fitted
+        # The responses take turns within each group, so the remainder is the response.
         values[own.index, position % responses] = own
     return values
 
@@ -58,6 +59,7 @@ def predict(
     rows_of_group = pd.Series(groups).groupby(groups).indices
     for position, fit in _fits(batch):
         group, response = divmod(position, responses)
+        # R's groups count from 1.
         rows = rows_of_group.get(group + 1)
         if rows is not None:
             values[rows, response] = fit.predict(_some_rows(new, rows), **options)
@@ -83,6 +85,7 @@ def _fits(batch: Batch) -> Iterator[tuple[int, FittedModel]]:
             result = batch[key]
             if isinstance(result, Selection):
                 result = _in_table(result, batch)
+        # A problem without a fit raises when it is asked for, and is skipped.
         except InputError:
             continue
         yield position, result

@@ -36,6 +36,7 @@ class RDesign(Design):
         if self.omitted is None:
             return own
         every_row = np.arange(len(own) + self.n_dropped)
+        # `omitted` counts from 1.
         sent_rows = np.delete(every_row, self.omitted - 1)
         return sent_rows[own]
 
@@ -84,6 +85,7 @@ def read_design(given: DesignRequest) -> RDesign:
     """
     variables = parse_variables(given["variables"])
     terms, skipped = read_terms(given, variables)
+    # A Design has no column for the intercept, so R's column of ones is skipped.
     x = given["x"][:, skipped:]
     design = _design_of(x, terms, given)
 
@@ -97,6 +99,8 @@ def read_design(given: DesignRequest) -> RDesign:
     design = _with_correlation(design, given)
     # The rows that R dropped never came here, but a result must report them.
     design.rows.n_dropped += given["n_dropped"]  # type: ignore[misc]
+    # The RDesign takes over every field of the plain Design, but for those that R's request
+    # decides.
     parts: dict[str, Any] = {field.name: getattr(design, field.name) for field in fields(design)}
     parts.update(
         coding=RCoding(design.terms, skipped, design.coding, shift, given["classes"]),

@@ -54,9 +54,12 @@ def leaps_statistics(found: LinearSelection, df: float | None = None) -> dict[st
     scale = found.problem.scale
     models = found.outcome.models
     rank = found.problem.full_size
+    # A model's `loss` is its share of the total sum of squares.
     rss = models.loss * scale.tss
+    # σ² is the full model's RSS over its degrees of freedom.
     full_rss = scale.sigma2 * scale.df(rank)
     if df is not None:
+        # The Scale takes a number of rows, so it gets the one that leaves this df.
         rows = whole_number("df", df, 1) + int(scale.intercept)
         scale = replace(scale, n=rows)
         scale = replace(scale, sigma2=full_rss / scale.df(rank))
@@ -65,6 +68,7 @@ def leaps_statistics(found: LinearSelection, df: float | None = None) -> dict[st
         "rss": rss,
         "adjr2": scale.statistic("adj_r2", rss, models.size),
         "cp": scale.statistic("cp", rss, models.size),
+        # A number in place of a criterion's name is the charge for each coefficient.
         "bic": scale.statistic(np.log(scale.n), models.loss, models.size),
         "nullrss": scale.tss,
         "sserr": float(full_rss),
@@ -88,6 +92,7 @@ def with_leading_columns(found: LinearSelection, method: str) -> LinearSelection
     else:
         path = found.outcome.models.members
         sources = np.ones((1, count), dtype=bool)
+    # Row j marks the columns up to j, and the forced ones.
     up_to_column = np.tri(count, dtype=bool) | problem.forced
     starts = []
     for source in sources:
@@ -99,8 +104,10 @@ def with_leading_columns(found: LinearSelection, method: str) -> LinearSelection
     wanted = (sizes >= goal.min_size) & (sizes <= goal.max_size)
     models, valid = score_models(problem, members[wanted])
     models = models.take(valid)
+    # Without a criterion, the models of each size compete by their RSS.
     keys = keys_of(models, None, problem.scale)
     order, rank = rank_models(models, keys, models.size, goal.nbest)
+    # Nothing is proved of these models, so their lower bounds are 0.
     no_bounds = np.zeros(len(rank))
     return replace(found, outcome=Outcome(models.take(order), rank, no_bounds, "heuristic"))
 

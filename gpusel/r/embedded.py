@@ -121,6 +121,7 @@ def _array_to_r(array: np.ndarray) -> Any:
     R lays an array out column by column, and keeps both integers and truth values as C's int.
     """
     r = start_r()
+    # NumPy's kinds are "b" for truth values and "i" for integers.
     if array.dtype.kind == "b":
         vector_type = r.BoolSexpVector
     elif array.dtype.kind == "i":

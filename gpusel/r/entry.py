@@ -90,6 +90,7 @@ def _compute(design: RDesign, function: str, options: Options) -> object:
     if design.labels is not None:
         labels_are_folds = function in ("cross_validate", "ridge")
         keywords["folds" if labels_are_folds else "by"] = design.labels
+    # attrgetter follows a dotted name, as in "batch.ridge".
     return attrgetter(function)(gpusel)(design, **keywords)
 
 
@@ -113,6 +114,7 @@ def _problem(design: RDesign, state: stored.State, position: int) -> object:
     """
     batch = stored.restore(state, design)
     result = batch[batch.index[position]]
+    # A chosen model has its design through its selection, and any other result has it itself.
     own_design = getattr(result, "selection", result).design
     return _presented(result, own_design)
 
@@ -222,6 +224,7 @@ def _covariance(path: str) -> dict[str, Any]:
 
     matrix, names = read_matrix(path)
     if isinstance(matrix, np.ndarray):
+        # A vector of variances becomes a matrix of one column.
         return {"dense": matrix.reshape(len(matrix), -1), "names": names}
     cells = matrix.tocoo()
     return {"i": cells.row + 1, "j": cells.col + 1, "x": cells.data, "shape": np.array(cells.shape)}

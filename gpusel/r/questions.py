@@ -100,6 +100,7 @@ def _at_k(fit: Any, k: float | str) -> RidgeFit | RidgeFits:
     `fit` is a RidgeFit or a RidgeFits, whose settings and folds are kept. One response's fit may
     have the design of several, so that response is then picked out of the new result.
     """
+    # The keywords of `ridge` that made this fit, so that only k changes.
     options = {"scale": fit.spectrum.scale, "grid": fit.grid, **vars(fit.settings)}
     if getattr(fit.design, "labels", None) is not None:
         options["folds"] = fit.design.labels

@@ -58,6 +58,7 @@ def restore(stored: State, design: RDesign) -> Any:
         """A batch's Problems, made again from the design's rows and its groups."""
         from gpusel.batch.reading import read_problems
 
+        # The Problems come first in what this gives, and the rest is not needed here.
         return read_problems(design, y=None, by=design.labels)[0]
 
     outside: dict[str, Callable[[], Any]] = {
@@ -85,6 +86,7 @@ def _record(result: Any, design: RDesign, made_again: Callable[[Factor], bool]) 
         if value is design or (isinstance(value, RDesign) and value.rows is design.rows):
             return "design"
         if isinstance(value, Factor):
+            # One root is a matrix, so a further axis counts problems.
             is_stack = value.root.ndim > 2
             return "factor" if not is_stack and made_again(value) else None
         return "problems" if name_of(value) == "problems" else None
@@ -111,6 +113,7 @@ def _of_format1(content: io.BytesIO, design: RDesign, outside: dict[str, Any]) -
     if design.powers is None or not design.powers.movable:
         return result
     # Its powers were made about other origins than this design's, so the rows are reduced again.
+    # Only a batch has `stacks`, which are its problems' Factors.
     if hasattr(result, "stacks"):
         from gpusel.batch.reducing import reduce_parts
 

@@ -49,10 +49,12 @@ def read_terms(given: DesignRequest, variables: ParsedVariables) -> tuple[Terms,
         return Terms.singles(given["names"]), 0
     ones, *columns_of_terms = _columns_by_term(given["assign"], len(labels))
     parents = list(find_parents(variables.of_term, variables.factors, bool(given["hierarchy"])))
+    # Plain columns have no parsed variables, and so no parents.
     if not parents:
         parents = [()] * len(labels)
 
     needing_constant = _terms_needing_constant(given, variables)
+    # The constant's term comes after R's own terms, so its position is their number.
     constant = len(labels) if needing_constant else None
     skipped = 0 if needing_constant else len(ones)
     for term in needing_constant:
@@ -61,6 +63,8 @@ def read_terms(given: DesignRequest, variables: ParsedVariables) -> tuple[Terms,
     items = []
     for label, columns, own_parents in zip(labels, columns_of_terms, parents, strict=True):
         items.append(Term((label,), tuple([column - skipped for column in columns]), own_parents))
+    # Each such factor's first level, by name, with the factor's columns. That level has no column
+    # of its own.
     first_levels = []
     if needing_constant:
         assert given["variables"] is not None
@@ -68,6 +72,7 @@ def read_terms(given: DesignRequest, variables: ParsedVariables) -> tuple[Terms,
         for term in needing_constant:
             if first_names[term]:
                 first_levels.append((first_names[term], items[term].columns))
+        # The constant's term has no name, and its one column is R's first.
         items.append(Term((), (0,)))
     column_names = tuple(given["names"][skipped:])
     return Terms(tuple(items), column_names, (), constant, tuple(first_levels)), skipped

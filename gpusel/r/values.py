@@ -46,6 +46,7 @@ def _array(values: np.ndarray) -> np.ndarray | list[Any]:
     Integers become R's 32-bit ones if they fit, and otherwise real numbers. Real numbers and truth
     values stay as they are, and anything else, such as text, becomes a list.
     """
+    # NumPy's kinds: "i" and "u" are integers, "b" truth values, and "f" real numbers.
     if values.dtype.kind in "iu":
         are_small = not values.size or np.abs(values).max() < _INTEGER_LIMIT
         return values.astype(np.int32 if are_small else np.float64)
@@ -74,6 +75,7 @@ def _column(values: np.ndarray) -> Any:
     if values.dtype.kind != "O":
         return _array(values)
     codes, distinct = pd.factorize(values)
+    # R indexes the distinct values by these codes, counting from 1.
     return {"pandas": "coded", "codes": _array(codes + 1), "values": plain(distinct)}
 
 

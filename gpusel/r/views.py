@@ -45,6 +45,7 @@ def view(result: object) -> Components | None:
     if found is None:
         return None
     named = attributes(result, f"{found.names} title notes")
+    # Only a model that is printed about other origins than zero has such a note.
     if getattr(result, "origin_note", ""):
         named |= _centred(result)
     return {"kind": found.kind, **found.others(result), **named}
@@ -84,6 +85,7 @@ def r_columns(fit: Fit | GlmFit) -> np.ndarray:
     """Where the model's columns are in R's matrix, counting from 1."""
     design = fit.selection.design
     assert isinstance(design, RDesign)
+    # `skipped` counts R's column of ones, which the design lacks.
     return fit.design_columns + design.skipped + 1
 
 
@@ -101,6 +103,7 @@ def _selection(found: Selection[Any, Any]) -> Components:
         tables["leaders"] = models_table(found, first_of_each_size)
     return {
         **tables,
+        # Only least squares has a ridge penalty k, and only an enumeration counts its models.
         "k": getattr(found, "k", 0.0),
         "n_models": getattr(found, "n_models", None),
         "criterion": None if found.goal.criterion is None else found.criterion,

@@ -24,6 +24,7 @@ class Contestants(NamedTuple):
 
     def of_criteria(self, values: np.ndarray) -> np.ndarray:
         """From a (folds, models) array, the (folds, criteria) one of each criterion's choice."""
+        # Where each choice is among its fold's `models`. NO_MODEL matches none, and gets the first.
         place = (self.chosen[:, :, None] == self.models[:, None, :]).argmax(axis=2)
         return np.take_along_axis(values, place, axis=1)
 
@@ -36,6 +37,7 @@ def insist(found: BatchOutcome, names: pd.Index) -> None:
     """
     if found.status == "interrupted":
         raise KeyboardInterrupt
+    # A reason says why a problem has no fit, or is "". A fault of the whole data is told first.
     if found.reasons[-1]:
         raise InputError(found.reasons[-1])
     failed = np.flatnonzero(found.reasons != "")
@@ -52,6 +54,7 @@ def find_contestants(
     `found` has a problem for each fold, and last the search of all the rows, whose `sizes` these
     are.
     """
+    # (folds, sizes). Here and below, [:-1] drops the search of all the rows.
     by_size = best_at_most(found.outcome.owner, found.outcome.models, sizes)[:-1]
     in_every_fold = (by_size != NO_MODEL).all(axis=0)
     if not in_every_fold.any():

@@ -100,6 +100,7 @@ class CrossValidation(Printable):
     @property
     def size_min(self) -> int:
         """The size with the least error."""
+        # `_curve` has the errors first, and then their standard errors.
         return self._first_below(self._curve[0].min())
 
     @property
@@ -112,6 +113,7 @@ class CrossValidation(Printable):
     @property
     def errors(self) -> pd.DataFrame:
         """The mean squared error in each fold, with a column for each size."""
+        # A result that was saved without its rows pools folds that are too small to show.
         if len(self.weights) != len(self.names):
             raise rows_not_saved("the errors of folds this small")
         sizes = pd.Index(self.sizes, name="size")
@@ -122,7 +124,9 @@ class CrossValidation(Printable):
         """The fold of each row of `predictions`."""
         if self.held_out is not None:
             folds = self.held_out.folds[self.held_out.order()]
+            # Index 1 has the labels of the rows.
             return pd.Series(self.names[folds], self._held_out_rows()[1], name="fold")
+        # A result that was stored without its predictions knows only each row's last fold.
         has_fold = self.fold_of != NO_FOLD
         labels = self.selection.design.rows.labels()[has_fold]
         return pd.Series(self.names[self.fold_of[has_fold]], labels, name="fold")
@@ -148,6 +152,7 @@ class CrossValidation(Printable):
         """Whether some row is known to be held out by several folds."""
         if self.held_out is None:
             return False
+        # There are then more entries than rows that have a fold.
         return len(self.held_out.rows) > int(np.count_nonzero(self.fold_of != NO_FOLD))
 
     @property
@@ -170,6 +175,7 @@ class CrossValidation(Printable):
         """
         largest = int(self.selection.outcome.models.size.max())
         limit = min(self._checked_size(size), largest)
+        # `_rows_at_most` takes many sizes, and is asked here for one.
         return self.selection.at(int(self._rows_at_most(np.array([limit]))[0]))
 
     def plot(
@@ -192,6 +198,7 @@ class CrossValidation(Printable):
 
         response = self.selection.design.responses[0]
         if kind == "observed":
+            # The last of `sizes` that is not above the one asked for.
             column = np.searchsorted(self.sizes, self._checked_size(size), side="right") - 1
             order, labels = self._held_out_rows()
             predicted = pd.Series(self._kept().predicted[order, column], labels)
@@ -215,10 +222,7 @@ class CrossValidation(Printable):
         yield from ()
 
     def _checked_size(self, size: int | None) -> int:
-        """The size that a caller asked for, or `size_1se`. One below all `sizes` is refused.
-
-        It must not be below the least.
-        """
+        """The size that a caller asked for, or `size_1se`. One below all `sizes` is refused."""
         return self.size_1se if size is None else whole_number("size", size, int(self.sizes[0]))
 
     def _kept(self) -> HeldOut:
@@ -246,6 +250,7 @@ class CrossValidation(Printable):
         # one.
         variance = self.selection.problem.scale.null_loss / self.weights.sum()
         reach = level + variance * tie_width(level / variance)
+        # `_curve[0]` has the errors, and argmax finds the first that passes.
         return int(self.sizes[np.argmax(self._curve[0] <= reach)])
 
     def _rows_at_most(self, sizes: np.ndarray) -> np.ndarray:
@@ -268,6 +273,7 @@ class CrossValidation(Printable):
         members = self.selection.outcome.models.members[self._rows_at_most(self.sizes)]
         terms = term_names(design.terms, members)
         columns = dict(self._printed_table().items())
+        # The numbers get 5 digits.
         yield table_of({**columns, "choice": marks, "terms on all rows": terms}, 5)
         yield Pointer(
             f"The error is least at size {self.size_min}. The smallest size within one standard "
@@ -304,4 +310,5 @@ def mse_and_se(squares: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np
     unit = np.where(mse > 0, mse, 1.0)  # in which no square overflows
     with np.errstate(invalid="ignore"):  # an infinite deviance has no standard error
         deviations = (squares / weights[:, None] - mse) / unit
+    # The folds' weighted variance, over one less than their number, is the variance of their mean.
     return mse, unit * np.sqrt(shares @ deviations**2 / (len(shares) - 1))

@@ -37,6 +37,8 @@ def score_fold(
     `members` is a boolean (models, terms) array.
     """
     # As for least squares, these columns give an unseen level the training average's effect.
+    # `own_parts` works on stacks of folds, so None makes a stack of one, and [0] below undoes that.
+    # It gets the training rows too, since the fits need them in the same coding.
     factor = factors.take(factor_of(training, design.intercept), None)
     parts = own_parts(factor, design.terms, np.vstack([training.x, held_out.x])[None], NUMPY)
     # A column is empty if the training rows lack its level, and is then left out of the fits.
@@ -49,15 +51,19 @@ def score_fold(
     for model, terms in enumerate(members):
         columns = [j for j in design.terms.columns(np.flatnonzero(terms)) if is_filled[j]]
         fit = fit_columns(training, columns, family, design.intercept)
+        # A separated fit goes to infinity along its `direction`, and so may a row's link.
         links[:, model] = limiting_predictor(held_out_x[:, columns], fit.finite, fit.direction)
         separated[model] = fit.separated.any()
     if held_out.offset is not None:
         links += held_out.offset[:, None]
 
     aucs = np.full(len(members), np.nan)
+    # An AUC needs both a success and a failure among the rows.
     if family.is_binomial and held_out.y.max() > 0 and held_out.y.min() < 1:
         aucs[:] = [roc_curve(each, held_out.y, held_out.prior).area for each in links.T]
+    # `prior` has each row's weight times its number of trials.
     deviances = held_out.prior @ _unit_deviances(family, held_out.y[:, None], links)
+    # The rows held out come after the training rows.
     n_unseen = int(parts.unseen[0, len(training.y) :].sum())
     return FoldScores(family.mean(links), deviances, aucs, separated, n_unseen)
 

@@ -33,6 +33,7 @@ def cross_validate_family(
         strata = _strata(family, rows.y)
         assigned = request.assign(design, data.whole.factor, rows.prior, labels, strata)
     count = len(assigned.names)
+    # `prior` has each row's weight times its number of trials. A row with 0 takes no part.
     counted = np.flatnonzero(rows.prior > 0)
     held_out_rows = [assigned.held_out(fold) for fold in range(count)]
 
@@ -40,6 +41,7 @@ def cross_validate_family(
         """The positions of a fold's training rows. The problem after the last fold has all rows."""
         return assigned.training(fold, counted) if fold < count else counted
 
+    # All the rows are searched as one more problem, whose number is `count`.
     found = data.search(training_rows, count + 1, goal, effort)
     with design.naming_gaps():
         insist(found, assigned.names)
@@ -65,6 +67,7 @@ def cross_validate_family(
             # A criterion that chose nothing in some fold has no error, and so no AUC.
             values.append(np.nan if np.isnan(values[0]) else auc)
 
+    # The best models of each size come first among the contestants.
     by_size = slice(len(contestants.sizes))
     if np.isinf(deviances[:, by_size].sum(axis=0)).all():
         raise InputError(
@@ -100,6 +103,7 @@ def _strata(family: Family, y: np.ndarray) -> np.ndarray:
 
     It is 0 for a row without events, 2 for one whose trials all succeed, and 1 for any other.
     """
+    # `largest_mean` is 1 for a binomial response. Counts have no limit, so none is in stratum 2.
     return np.select([y == 0, y == family.largest_mean], [0, 2], default=1)
 
 
@@ -110,6 +114,7 @@ def _mean_auc(aucs: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
     The rows of different folds are not ranked together, since different models predicted them.
     """
+    # Whether a fold has an AUC depends only on its rows, so the first model tells for all.
     has_auc = ~np.isnan(aucs[:, 0])
     if not has_auc.any():
         return np.full(aucs.shape[1], np.nan)

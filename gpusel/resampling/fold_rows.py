@@ -75,6 +75,7 @@ class PartitionRows:
         Small data is reduced anew for each fold. Otherwise each fold's own rows are reduced once,
         and the others' Factors are merged. It raises if rounding wipes out a term in some fold.
         """
+        # Each fold would take all the rows, with a column more for the response.
         cells = self._count * len(self._fold_of) * (len(self._design.terms.column_names) + 1)
         if cells <= MOST_REWEIGHTED_CELLS:
             stack = self._by_weights()
@@ -90,9 +91,11 @@ class PartitionRows:
         """
         counted = np.flatnonzero(self._fold_of != NO_FOLD)
         by_fold = counted[np.argsort(self._fold_of[counted], kind="stable")]
+        # Where each fold's rows start in `by_fold`. A part's `groups` are its folds.
         bounds = self._problems.bounds
         for part in self._parts:
             block = self._problems.block(part)
+            # (folds, height). A place at or beyond the next fold's start is padding.
             places = bounds[part.groups, None] + np.arange(block.x.shape[1])
             is_own = places < bounds[part.groups + 1, None]
             rows = np.where(is_own, by_fold.take(places, mode="clip"), NO_FOLD)
@@ -102,6 +105,7 @@ class PartitionRows:
         """The training Factors, each from all the rows with the weight 0 for the fold's own."""
         backend = self._design.backend
         block = memory_rows(self._design).gather()
+        # (folds, rows): whether each fold trains on each row.
         is_training = self._fold_of != np.arange(self._count)[:, None]
         x = backend.xp.broadcast_to(block.x, (self._count, *block.x.shape))
         y = backend.xp.broadcast_to(block.target, (self._count, *block.y.shape))
@@ -113,6 +117,7 @@ class PartitionRows:
 
         `stacks` has the Factors of the folds' own rows, in one stack for each part.
         """
+        # The parts hold the folds in an order of their own, which is undone here.
         order = np.concatenate([part.groups for part in self._parts])
         by_fold = factors.take(factors.join(stacks), np.argsort(order))
         return factors.complements(by_fold)
@@ -126,6 +131,8 @@ class PartitionRows:
         rows stand in for those of each training set.
         """
         by_part = [function(self._problems.block(part)) for part in self._parts]
+        # A Scrambled has two Factors, of rows that were disturbed finely and coarsely to show what
+        # rounding does, and the columns' ranges.
         fine, coarse, ranges = zip(*by_part, strict=True)
         low, high = map(np.concatenate, zip(*ranges, strict=True))
         least = np.broadcast_to(np.fmin.reduce(low), low.shape)
@@ -161,6 +168,7 @@ class SplitRows:
         It raises if rounding wipes out a term in those rows.
         """
         rows = split.training
+        # The split then trains on every row of positive weight that it does not hold out.
         if rows is None:
             is_training = self._counts.copy()
             is_training[split.held_out] = False
@@ -168,6 +176,7 @@ class SplitRows:
         design = self._design
         block = self._stack_of(rows)
         stack = reduce_block(block, design.intercept, design.backend)
+        # The pass over the rows has just this block, and so nothing to merge.
         refuse_lost_terms(design, stack, lambda function, _: function(block), _WHERE_LOST)
         return stack
 
@@ -177,4 +186,5 @@ class SplitRows:
             index = slice(int(rows[0]), int(rows[-1]) + 1)
         else:
             index = self._design.backend.xp.asarray(rows)
+        # The parts are x, y, the weights and the offset. [None] adds the stack's axis.
         return Block(*[None if part is None else part[index][None] for part in self._block])

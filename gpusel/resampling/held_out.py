@@ -47,11 +47,15 @@ def held_out_errors(
     p = training.p
     own = own_parts(training, terms, block.x, backend)
     coefficients = _coefficients(training, terms, members, own.training)
+    # The response comes after the p columns. Its mean is `origin` plus `centre`, which are taken
+    # off in turn to keep the digits.
     centred = (block.target - to_backend(training.origin[:, None, p:])) - to_backend(
         training.centre[:, None, p:]
     )
     errors = centred - own.held_out @ to_backend(coefficients)
     weights = backend.xp.ones(own.unseen.shape) if block.weights is None else block.weights
+    # For each fold, a row of weights times its (rows, models) squares. [:, 0] drops that row's
+    # axis.
     squares = (weights[:, None, :] @ (errors * errors))[:, 0]
     n_unseen = int((own.unseen & (weights > 0)).sum())
     return Errors(errors, backend.to_host(squares), n_unseen)
@@ -66,16 +70,19 @@ def _coefficients(
     lacks, or that is aliased in it, gets 0.
     """
     folds, models, _ = members.shape
+    # `order` lists the columns as they enter a fit, and `chosen` marks each model's in that order.
     order, chosen = chosen_columns(terms, members.reshape(folds * models, len(terms)))
     fold_of_model = np.arange(folds).repeat(models)
     is_filled = columns.any(axis=1)[:, order]  # a fold may lack a level
     chosen &= is_filled[fold_of_model]
+    # Each fold's standard response, in the rows of its Factor. There is only one response.
     responses = training.qty[..., 0] / training.y_length
     beta = np.zeros((folds * models, training.p))
     beta[:, order] = solve_models(
         columns[..., order], fold_of_model, responses[fold_of_model], chosen
     )
     beta = beta.reshape(folds, models, training.p).swapaxes(1, 2)
+    # An aliased column's NaN becomes 0, and the coefficients go back to the response's units.
     return np.nan_to_num(beta) * training.y_length[..., None]
 
 
@@ -88,10 +95,12 @@ def own_parts(training: Factor, terms: Terms, x: Array, backend: Backend) -> Own
     """
     to_backend = backend.asarray
     p = training.p
+    # The mean is `origin` plus `centre`, which are taken off in turn to keep the digits.
     centred = (x - to_backend(training.origin[:, None, :p])) - to_backend(
         training.centre[:, None, :p]
     )
     z = centred / to_backend(training.x_scale[:, None])
+    # A standard column has the length 1, so this is the root mean square of its cells.
     typical_cell = to_backend(1 / np.sqrt(training.sum_weights)[:, None, None])
     was_constant = to_backend((training.x_length == 0)[:, None])
     # A row is unseen if it departs from a column that was constant in training.
@@ -104,11 +113,13 @@ def own_parts(training: Factor, terms: Terms, x: Array, backend: Backend) -> Own
     own_training = standard.copy()
     own_held_out = z.copy()
     for index, term in enumerate(terms.items):
+        # A single column without a parent is its own part already.
         if not term.parents and len(term.columns) == 1:
             continue
         lineage = np.array(terms.columns([*terms.ancestors(index), index]))
         parts = _orthogonal(standard[..., lineage], z[..., lineage], typical_cell, backend)
         own = np.array(term.columns)
+        # The term's own columns are the last of its lineage.
         own_training[..., own] = parts.training[..., -len(own) :]
         own_held_out[..., own] = parts.held_out[..., -len(own) :]
         unseen = unseen | parts.unseen
@@ -125,11 +136,13 @@ def _orthogonal(standard: np.ndarray, z: Array, typical_cell: Array, backend: Ba
     rounding that is allowed for.
     """
     to_backend = backend.asarray
+    # `left` is what remains of each column, and equals `standard` times `mixes`.
     left, adds_rank, mixes = mixing(standard)
     mixed = z @ to_backend(mixes)
     left_lengths = np.where(adds_rank, np.linalg.norm(left, axis=1), np.inf)
-    row_size = (abs(z) + abs(mixed) / to_backend(left_lengths[:, None])).sum(axis=2)
+    # Rounding grows with a row's magnitude, in the given columns and in those that remain.
+    row_magnitude = (abs(z) + abs(mixed) / to_backend(left_lengths[:, None])).sum(axis=2)
     rounding = rounding_in(mixes, np.full(standard.shape[2], RANK_TOLERANCE))
-    allowed = to_backend(rounding[:, None]) * (row_size[..., None] + typical_cell)
+    allowed = to_backend(rounding[:, None]) * (row_magnitude[..., None] + typical_cell)
     unseen = (abs(mixed) * to_backend(~adds_rank[:, None]) > allowed).any(axis=2)
     return OwnParts(left, backend.xp.where(unseen[..., None], 0.0, mixed), unseen)

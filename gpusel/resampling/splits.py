@@ -126,6 +126,7 @@ def row_weights(design: Design) -> np.ndarray:
     """The weight of each complete row, on the host. Without weights, each is 1."""
     rows = memory_rows(design)
     parts = rows.map_reduce(lambda block: [block.weights], list.__add__)
+    # Either every block has weights, or none has.
     if parts[0] is None:
         return np.ones(len(rows.positions()))
     return design.backend.to_host(design.backend.xp.concatenate(parts))
@@ -134,6 +135,7 @@ def row_weights(design: Design) -> np.ndarray:
 def checked_seed(seed: int | None) -> int:
     """The caller's seed, or a random one for None, so that a result can repeat its draws."""
     if seed is None:
+        # Any large range will do, if it fits in a 64-bit integer.
         return int(np.random.default_rng().integers(1 << 62))
     return whole_number("seed", seed, 0)
 
@@ -169,6 +171,7 @@ def dealt(weights: np.ndarray, count: int, seed: int, strata: np.ndarray | None 
     else:
         shuffled = np.random.default_rng(seed).permutation(counted)
         by_stratum = shuffled[np.argsort(strata[shuffled], kind="stable")]
+        # Going round the folds in turn gives each its share of every stratum.
         fold_of[by_stratum] = np.arange(len(counted)) % count
     return Folds(pd.RangeIndex(count, name="fold"), fold_of, None)
 
@@ -182,6 +185,7 @@ def labelled(design: Design, weights: np.ndarray, labels: pd.Index) -> Folds:
     counted = weights > 0
     fold_of = np.full(len(weights), NO_FOLD)
     fold_of[counted], names = number_folds(labels, memory_rows(design).positions()[counted])
+    # Labels that came without a name get one, for the tables' index.
     if names.names == [None]:
         names = names.rename("fold")
     return Folds(names, fold_of, None)
@@ -213,6 +217,8 @@ def listed_splits(design: Design, weights: np.ndarray, given: Any, most: int) ->
     that is faster to reduce.
     """
     positions = memory_rows(design).positions()
+    # For each of the caller's rows, its position among the complete ones, or NO_FOLD if it does not
+    # count.
     own_position = np.full(_caller_count(design), NO_FOLD)
     counted = np.flatnonzero(weights > 0)
     own_position[positions[counted]] = counted
@@ -228,6 +234,7 @@ def listed_splits(design: Design, weights: np.ndarray, given: Any, most: int) ->
     for number, split in enumerate(splits):
         fold_of[split.held_out] = number
     n_held_out = sum(len(split.held_out) for split in splits)
+    # Every row that counts is held out, and none twice.
     each_once = n_held_out == np.count_nonzero(fold_of != NO_FOLD) == len(counted)
     is_partition = each_once and all(split.training is None for split in splits)
     return Folds(pd.RangeIndex(len(splits), name="fold"), fold_of, None if is_partition else splits)
@@ -279,6 +286,7 @@ def _checked_split(
     is_held_out = np.zeros(len(own_position), dtype=bool)
     is_held_out[held_out] = True
     held_out = np.flatnonzero(is_held_out)  # in order, and each once
+    # The training rows need no list if they have no repeats, and are all the others that count.
     is_the_rest = len(training) == is_training.sum() == n_counted - len(held_out)
     return Split(None if is_the_rest else training, held_out)
 

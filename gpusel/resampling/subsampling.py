@@ -64,6 +64,8 @@ class Scheme(NamedTuple):
         rng = np.random.default_rng(self.seed)
         for some in slices(self.resamples, step):
             count = some.stop - some.start
+            # A bootstrap draws with replacement. A subsample is the start of a shuffle of all the
+            # rows.
             if self.bootstrap:
                 rows = (rng.random((count, self.drawn)) * self.n).astype(np.intp)
             else:
@@ -101,6 +103,7 @@ class Stability(Printable):
     @property
     def inclusion(self) -> pd.Series:
         """The share of the resamples whose best model holds each term."""
+        # A group is one term with several names, each of which gets the group's share.
         widths = [len(term.names) for term in self.terms.items]
         names = pd.Index(self.terms.names(range(len(self.terms))), name="term")
         return pd.Series(self.winners.members.mean(axis=0).repeat(widths), names, name="inclusion")
@@ -109,6 +112,7 @@ class Stability(Printable):
     def table(self) -> pd.DataFrame:
         """`inclusion` from the highest down, with the standard error `se` that the draws leave."""
         shares = self.inclusion.sort_values(ascending=False, kind="stable")
+        # The standard error of a binomial share.
         error = np.sqrt(shares * (1 - shares) / len(self.winners.size))
         return pd.DataFrame({"inclusion": shares, "se": error})
 
@@ -142,6 +146,7 @@ class Stability(Printable):
         """(resamples, rows drawn): the positions in the data of each resample's rows."""
         if self.positions is None:
             raise rows_not_saved("their positions")
+        # The draws are made again from the seed, all in one step.
         return self.positions[next(self.scheme.draws(self.resamples))]
 
     def plot(self, ax: "Axes | None" = None, *, ordered: bool = False) -> "Axes":
@@ -180,6 +185,7 @@ class Stability(Printable):
         if unused <= _MOST_UNUSED_SHOWN:
             yield frame_table(table.round(3), digits=3)
         else:
+            # The unused terms are last in the table, and are cut off. One row always stays.
             yield frame_table(table.iloc[: max(len(table) - unused, 1)].round(3), digits=3)
             yield f"{counted(unused, 'term')} never won a place."
         models = self.models
@@ -252,6 +258,7 @@ def stability(
         scheme = scheme_for(len(counted_rows))
         found = _search_each_of_family(data, counted_rows, scheme, goal, effort)
 
+    # Why the first resample without a fit had none. The others' reasons are "".
     reason = next(filter(None, found.reasons), "")
     # A few may lack a rare level. If many fail, those that are left are no fair sample.
     if (found.reasons != "").mean() > 0.5:
@@ -284,6 +291,7 @@ def _search_each(
     parts = []
     n_left = scheme.resamples
     for stack in _stacks(design, memory_rows(design).gather(), rows, scheme):
+        # `stack.n` has an entry for each resample.
         found = search([stack], request, effort.share(len(stack.n) / n_left))
         if found.status == "interrupted":
             raise KeyboardInterrupt
@@ -303,6 +311,7 @@ def _search_each_of_family(
     parts = []
     n_left = scheme.resamples
     for draws in scheme.draws(piece_length(scheme.n, large_room())):
+        # A function from a resample's number to the positions of its rows.
         rows_of = rows[draws].__getitem__
         found = data.search(rows_of, len(draws), goal, effort.share(len(draws) / n_left))
         if found.status == "interrupted":
@@ -332,6 +341,7 @@ def _stacks(design: Design, block: Block, rows: np.ndarray, scheme: Scheme) -> I
     `block` has all the complete rows, and `rows` the positions of those that may be drawn. Factors
     are far smaller than their rows, so several pieces are joined for one search.
     """
+    # A resample takes up to n rows, with two more columns for the response and the weights.
     cells = scheme.n * (block.x.shape[1] + 2)
     waiting: list[Factor] = []
     for draws in scheme.draws(piece_length(cells, part_cells(design.backend))):
@@ -339,7 +349,9 @@ def _stacks(design: Design, block: Block, rows: np.ndarray, scheme: Scheme) -> I
         drawn = Block(*[None if part is None else part.take(index, axis=0) for part in block])
         stack = reduce_block(drawn, design.intercept, design.backend)
         waiting.append(stack)
+        # The pass over the rows has just this block, and so nothing to merge.
         refuse_lost_terms(design, stack, lambda f, _, rows=drawn: f(rows), "In some resamples: ")
+        # Joining copies the Factors, so those that wait may take only half the room.
         if len(waiting) * waiting[0].root.size >= large_room() // 2:
             yield factors.join(waiting)
             waiting = []

@@ -90,20 +90,25 @@ def cross_validate(
     # All the rows are searched as one more problem, after the folds.
     rows = make_fold_rows(design, weights, assigned)
     training = rows.training(effort.threads)
+    # `take` with None makes one Factor into a stack of one.
     stack = factors.join([training, factors.take(factor, None)])
     found = search([stack], Request(design.terms, goal), effort)
     with design.naming_gaps():
         insist(found, assigned.names)
     warn_if_late(found.status, effort, stacklevel=2)
     count = len(assigned.names)
+    # The problem with the number `count` is that of all the rows.
     selection = LinearSelection(design, factor, problem, goal, found.outcome.outcome(count))
 
+    # NAMES lists every criterion of least squares.
     contestants = find_contestants(found, selection.outcome.models.size.astype(np.int64), NAMES)
     squares, held_out, n_unseen = _predict(design, rows, training, found, contestants)
+    # The sum of the weights of each fold's held-out rows.
     fold_weights = np.bincount(held_out.folds, weights[held_out.rows])
     return CrossValidation(
         selection,
         contestants.sizes,
+        # The best models of each size come first among the contestants.
         squares[:, : len(contestants.sizes)],
         fold_weights,
         assigned.names,

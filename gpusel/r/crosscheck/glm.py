@@ -39,6 +39,7 @@ class GlmCrossCheck(CrossCheck):
 
     def _parts(self) -> Iterator[str | TextTable]:
         """The lines and the table of the printout, which sets gpusel's deviances beside glm's."""
+        # Every row has the same times, which are those of the whole search.
         first = self.subsets.iloc[0]
         yield f"Best subsets: gpusel {first.gpusel_seconds:.3g} s, glm {first.r_seconds:.3g} s"
         shown = ["size", "rank", "gpusel_deviance", "r_deviance", "r_rival", "verdict", "terms"]
@@ -63,6 +64,7 @@ def crosscheck_family(
     found = search.selection(goal, solve(search.engine, goal, effort))
     seconds = time.perf_counter() - start
 
+    # What one fit costs R, which decides how many rivals there is time for.
     cells = found.n * len(found.design.terms.column_names) + _OVERHEAD_CELLS
     most = _MOST_RIVALS if really_big else int(_MOST_CELLS / cells)
     rivals, is_every_model = _rivals(found, most, really_big)
@@ -92,6 +94,7 @@ def _rivals(found: GlmSelection, most: int, really_big: bool) -> tuple[np.ndarra
     ours = found.outcome.models
     count = len(problem.terms)
     largest = int(ours.size.max())
+    # A term has at least one column, so a rival has no more terms than the largest size.
     lengths = range(min(largest, count) + 1)
     is_every_model = sum(comb(count, length) for length in lengths) <= most
     if really_big and not is_every_model:
@@ -102,10 +105,12 @@ def _rivals(found: GlmSelection, most: int, really_big: bool) -> tuple[np.ndarra
     else:
         # Single changes of all the models come first, in case there is no time for the swaps.
         changes = chain(combinations(range(count), 1), combinations(range(count), 2))
+        # The exclusive or brings each chosen term in if it was out, and takes it out if it was in.
         changed = (own ^ np.isin(range(count), each) for each in changes for own in ours.members)
         rivals = np.unique(np.array(list(islice(changed, max(most, 1)))), axis=0)
     known = {members.tobytes() for members in ours.members}
     is_new = np.array([members.tobytes() not in known for members in rivals])
+    # The product with the terms' widths is each rival's size, if none of its terms overlap.
     is_wanted = is_new & (rivals @ problem.widths <= largest) & problem.obeys_rules(rivals)
     return rivals[is_wanted], is_every_model
 
@@ -138,7 +143,9 @@ def _compare(found: GlmSelection, rivals: np.ndarray, is_every_model: bool) -> p
     claimed = mine["deviance"].to_numpy()
     excess = deviances[own] - claimed
     is_confirmed = (abs(excess) <= slack) & (sizes[own] == mine["size"].to_numpy())
+    # The negation also holds for NaN, where glm gave no deviance at all.
     is_beyond_glm = ~(excess < 0) & (mine["separated"].to_numpy() | (converged[own] == 0))
+    # The first condition that holds decides, and gpusel is wrong if none does.
     verdicts = np.select(
         [best_rivals < claimed - slack, is_confirmed, is_beyond_glm],
         [GPUSEL_WRONG, SAME if is_every_model else GLM_AGREES, GLM_FAILED],

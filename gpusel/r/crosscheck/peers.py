@@ -62,6 +62,7 @@ def _on_host(backend: Backend, block: Block) -> list[tuple[np.ndarray, ...]]:
     `Peers.of` adds the blocks' lists together. Any offset has been taken off y.
     """
     weights = np.ones(len(block.x)) if block.weights is None else backend.to_host(block.weights)
+    # `target` is the response less any offset, and a cross-check has only one response.
     parts = backend.to_host(block.x), backend.to_host(block.target)[:, 0], weights
     return [tuple(part[weights > 0] for part in parts)]
 

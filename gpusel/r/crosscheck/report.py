@@ -36,6 +36,7 @@ class CrossCheck(Printable):
         """All the rows, with their table's name in `check`."""
         tables = {"subsets": self.subsets, "whole_terms": self.whole_terms, "ridge": self.ridge}
         parts = {name: part for name, part in tables.items() if len(part)}
+        # The outer level of the index becomes the column `check`, and the inner one is dropped.
         table = pd.concat(parts, names=["check"]).reset_index(0).reset_index(drop=True)
         return table.astype({"size": "Int64", "rank": "Int64"})
 
@@ -49,6 +50,7 @@ class CrossCheck(Printable):
 
     def _parts(self) -> Iterator[str | TextTable]:
         """The lines and tables of the printout."""
+        # Every row has the same times, which are those of the whole search.
         first = self.subsets.iloc[0]
         peer = "" if pd.isna(first.r_seconds) else f", leaps {first.r_seconds:.3g} s"
         yield f"Best subsets: gpusel {first.gpusel_seconds:.3g} s{peer}"

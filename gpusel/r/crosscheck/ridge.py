@@ -32,9 +32,11 @@ def compare(fit: RidgeFit, k: float, peers: Peers) -> tuple[dict[str, Any], str]
             verdict = GPUSEL_WRONG
         else:
             verdict = LM_ONLY if "error" in answer else "MASS wrong"
+    # The table leaves out the intercept's place if the model has none.
     shown = slice(0 if peers.intercept else 1, None)
     row = {
         "k": k,
+        # MASS scales its columns to the length √n, not 1, so its penalty is n times k.
         "lambda": fit.n * k,
         "gpusel_rss": fit.rss,
         "gpusel_coef": tuple(own[shown].tolist()),
@@ -55,6 +57,7 @@ def _distance(fit: RidgeFit, own: np.ndarray, other: np.ndarray) -> float:
     near 0. The intercept is measured against `reach`, the size of the terms that it is made of.
     """
     factor = fit.spectrum.factor.to_host()
+    # The floor is a millionth of the response's length. Index 0 of `y_length` is the only response.
     scale = max(np.abs(own[1:] * factor.x_length).max(), 1e-6 * factor.y_length[0])
     slopes = np.abs((own - other)[1:] * factor.x_length).max() / scale
     # The intercept is the response's mean less the slopes times the columns' means.
@@ -71,8 +74,11 @@ def _slack(fit: RidgeFit) -> float:
 
     It grows with the condition number of the penalised cross-product.
     """
+    # These are in falling order. If the columns are dependent, the least is really 0.
     values = fit.eigenvalues
     least = values[-1] if fit.rank == fit.spectrum.factor.p else 0.0
+    # 100 is a safety factor. The limits keep the test from being needlessly strict, or too lax to
+    # catch a fault.
     return float(np.clip(100 * EPS * (values[0] + fit.k) / (least + fit.k), 1e-9, 1e-4))
 
 

@@ -52,6 +52,8 @@ def within_reach(free: int) -> int:
     """
     if free <= _MOST_COLUMNS:
         return free
+    # How many subsets there are up to each size. They rise, so the number that pass is the last
+    # size that does.
     counts = accumulate(comb(free, size) for size in range(1, _MOST_COLUMNS))
     return sum(count <= _MOST_SUBSETS for count in counts) if free <= _WIDEST else 0
 
@@ -86,12 +88,15 @@ def _refitted(peers: Peers, members: np.ndarray, sizes: np.ndarray, claims: np.n
     """
     empty_model = np.zeros((1, members.shape[1]), dtype=bool)
     empty_fit, *fits = peers.call("refits", np.vstack([empty_model, members]))
+    # Each fit is its RSS, its rank and its condition number.
     tss = empty_fit[0]
     ranking = {}
     seen = Counter[int]()
     for row, size, claim, (rss, rank, condition) in zip(members, sizes, claims, fits, strict=True):
         # Rounding moves the residual's length by some eps times the condition number.
+        # 1e3 is a safety factor, and the cap of 1e9 keeps a singular model from passing any test.
         blur = 1e3 * EPS * min(condition, 1e9) * np.sqrt(tss)
+        # That changes the RSS by (√RSS + blur)² - RSS. A billionth of the RSS is always allowed.
         slack = 1e-9 * rss + blur * (2 * np.sqrt(rss) + blur)
         seen[size] += 1
         columns = tuple(np.flatnonzero(row).tolist())
@@ -128,6 +133,7 @@ def compare(mine: Ranking, leaps: Ranking, names: tuple[str, ...]) -> pd.DataFra
     # Two exact fits differ only by rounding, however large a share of their RSS that is.
     exact = larger <= max((model.slack for model in mine.values() if model.rss == 0), default=0)
     difference = ((table.gpusel_rss - table.r_rss) / larger).mask(exact, 0.0)
+    # It goes just before the verdict, which stays last.
     table.insert(len(table.columns) - 1, "difference", difference)
     return table
 
@@ -152,6 +158,7 @@ def _verdict(place: tuple[int, int], mine: Ranking, other: Model | None) -> str:
     is_valid_and_new = other.lm_rank == size and other.columns not in columns_ahead
     if is_valid_and_new and (own is None or other.beats(own)):
         return GPUSEL_WRONG
+    # If leaps' model is better here, it repeats one of a higher rank, or gpusel would be wrong.
     if own is None or other.lm_rank != size or own.beats(other) or other.beats(own):
         return "leaps wrong"
     if not other.confirmed(size):

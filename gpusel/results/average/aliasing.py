@@ -64,8 +64,11 @@ class Aliasing:
         sums = np.zeros((len(patterns), coefficients.shape[1]))
         np.add.at(sums, pattern.ravel(), coefficients)
         change = np.zeros(coefficients.shape[1])
+        # A place for the intercept, and one for each of the design's columns.
         passed_on = np.zeros(1 + self.factor.p)
+        # `completed` adds the ancestors that each set of terms needs.
         for held, total in zip(self.problem.completed(patterns), sums, strict=True):
+            # `_changes` takes vectors as columns, and there is only one here.
             excess, passed = self._changes(held, total[:, None])
             change -= excess[:, 0]
             passed_on += passed[:, 0]
@@ -83,8 +86,10 @@ class Aliasing:
         rows, the result has `extra` more, for what the aliased powers pass on when the shift is
         undone.
         """
+        # The last of `starts` is the number of the problem's columns.
         whole = np.zeros((self.problem.starts[-1], vectors.shape[1]))
         whole[columns] = vectors
+        # The model's dependent terms with their ancestors, by way of a list of one model.
         held = self.problem.completed(members[None] & self._dependent)[0]
         excess, passed = self._changes(held, whole)
         return np.vstack([vectors - excess[columns], passed[: self.extra]])
@@ -110,11 +115,14 @@ class Aliasing:
         to the intercept and the other columns.
         """
         correction = self._correction(held)
+        # Each aliased coefficient's value, times the dependency that changes it by 1.
         excess = correction.moves @ (correction.of_aliased @ vectors)
         passed = np.zeros((1 + self.factor.p, vectors.shape[1]))
         if self.shift is not None and len(correction.aliased):
+            # From standard coefficients to those in the data's units.
             units = self.factor.y_length / self.factor.x_scale
             slopes = self._mixes @ (vectors - excess) * units[:, None]
+            # A row of zeros in front stands for the intercept, so a column's row is 1 further on.
             with_intercept = np.pad(slopes, ((1, 0), (0, 0)))
             raw = self.shift.restore(range(self.factor.p), with_intercept)
             receivers = np.r_[0, 1 + correction.columns]
@@ -137,17 +145,21 @@ class Aliasing:
         """
         problem = self.problem
         is_own = np.repeat(held, problem.widths)
+        # The matrix's last column is the response, and `mixing` takes a stack, here of one. For a
+        # column that adds no rank, its mix of the columns is 0, and so is a dependency.
         _, adds_rank, mixes = mixing(problem.matrix[None, :, :-1][..., is_own])
         is_dependent = ~adds_rank[0]
         dependencies = np.zeros((len(is_own), int(is_dependent.sum())))
         dependencies[is_own] = mixes[0][:, is_dependent]
 
         terms = problem.terms
+        # False sorts first, so any hidden constant leads, as it does in a Fit.
         constant_first = sorted(np.flatnonzero(held).tolist(), key=lambda t: t != terms.constant)
         columns = np.array(terms.columns(constant_first), dtype=np.intp)
         fit = solve_model(self.factor, columns, int(adds_rank.sum()), k=0.0)
         aliased = columns[fit.aliased]
         of_aliased = self._mixes[aliased]
+        # The inverse combines the dependencies so that each changes one aliased coefficient by 1.
         moves = dependencies @ np.linalg.pinv(of_aliased @ dependencies, DEPENDENCY_NOISE)
         passing_on = None if self.shift is None else fit.passing_on(self.shift, columns.tolist())
         return _Correction(columns, aliased, of_aliased, moves, passing_on, fit.dependencies)
@@ -161,6 +173,7 @@ class Aliasing:
     def _dependent(self) -> np.ndarray:
         """A mark on each term that takes part in some dependency. The others do not matter here."""
         problem = self.problem
+        # The last column is the response. The first `full_size` directions span the rows.
         directions = np.linalg.svd(problem.matrix[:, :-1], full_matrices=False).Vh
         row_space = directions[: problem.full_size]
         # A column takes part in a dependency if its unit vector is not wholly within the row space.
@@ -175,5 +188,6 @@ class Aliasing:
 
 def make_aliasing(factor: Factor, problem: LinearProblem, shift: Shift | None) -> Aliasing | None:
     """The Aliasing of a problem, or None if none of its models can have an aliased column."""
+    # Columns that are aliased within a term never reach the problem, and matter only under a shift.
     needed = problem.dependent or (shift is not None and problem.full_size < factor.p)
     return Aliasing(factor.to_host(), problem, shift) if needed else None

@@ -67,6 +67,7 @@ class Average(MeanFit):
     @property
     def n_models(self) -> int:
         """How many different models the coefficients are averaged over."""
+        # An enumeration counts its models, of which its table may hold only some.
         return int(getattr(self.selection, "n_models", len(self.selection.outcome.rank)))
 
     @property
@@ -129,6 +130,7 @@ class Average(MeanFit):
         conditional = true_or_false("conditional", conditional)
         coef = self.coef
         held = self._coefficient_weights if conditional else np.ones(len(coef))
+        # The mean over only the models that hold a coefficient is the full mean over their weight.
         estimates = coef / np.where(held > 0, held, np.nan)
         errors = conditional_errors(coef.to_numpy(), self._errors(), held)
         columns = {"estimate": estimates, "std_error": errors}
@@ -136,6 +138,7 @@ class Average(MeanFit):
             widened = conditional_errors(coef.to_numpy(), self._adjusted_errors(level), held)
             columns |= normal_tests(estimates, widened, level)
         else:
+            # `_t_scale` turns the posterior's standard deviation into the scale of its t.
             half = intervals.half_width(self._t_scale * errors, self.df, level)
             columns |= {"lower": estimates - half, "upper": estimates + half}
         title = _CONDITIONAL if conditional else _FULL
@@ -182,6 +185,7 @@ class Average(MeanFit):
         >>> rows, columns = every.average().ranking()
         """
         delta = self._deltas
+        # By falling weight. Among equal weights, such as those that round to 0, by rising delta.
         rows = np.lexsort((delta, -self._shares))
         name = np.full(len(rows), self._weighing_name, dtype=object)
         return rows, {"delta": delta[rows], "weight": self._shares[rows], "weighted_by": name}
@@ -257,6 +261,7 @@ class Average(MeanFit):
     def shown(self) -> pd.DataFrame:
         """`table`, but without `std_error` if that would take a long pass over the models."""
         found = self.selection
+        # Only an enumerated average has `sums`, and it needs no pass once `_covariance` is cached.
         needs_no_pass = self.sums is None or "_covariance" in vars(self)
         quick = needs_no_pass or is_quick(found.problem, found.goal, found.design.backend)
         return self.table if quick else self.estimates
@@ -282,6 +287,8 @@ class Average(MeanFit):
     def _deltas(self) -> np.ndarray:
         """For each model of the table, -2 ln of its weight over that of the heaviest."""
         with np.errstate(divide="ignore"):
+            # `_ratios` are the weights to the power 2 / n, so n times their logarithm is 2 ln
+            # weight.
             return self.weighting.n * np.log(self._ratios.max() / self._ratios)
 
     @property
@@ -328,4 +335,5 @@ class Average(MeanFit):
     @property
     def _inclusion(self) -> np.ndarray:
         """Each term's inclusion probability: exact, or the mean of the chains' estimates."""
+        # `_held` is the weight of the models that hold each term.
         return self._held if self.chains is None else self.chains.inclusion.mean(axis=0)

@@ -41,6 +41,7 @@ def make_coordinates(
     dependencies = [np.zeros((factor.p, 0))]
     for term in np.flatnonzero((problem.widths > 0) | held).tolist():
         lineage = terms.columns([*terms.ancestors(term), term])
+        # A single column without ancestors is only rescaled, and needs no regression.
         if len(lineage) == 1 and problem.widths[term]:
             sources.append(lineage)
             weights.append([lengths[problem.starts[term]]])
@@ -52,11 +53,14 @@ def make_coordinates(
         if held[term]:
             dependencies.append(among_all_columns(factor, columns, solution.dependencies))
         kept = columns[solution.kept]
+        # The matrix's last row holds only the response's residual, and the root lacks that row.
         wanted = problem.matrix[:-1, problem.starts[term] : problem.starts[term + 1]]
+        # rcond=-1 cuts off only at the machine's precision, since the kept columns are independent.
         for mix in np.linalg.lstsq(standard[:, kept], wanted, rcond=-1)[0].T:
             sources.append(kept.tolist())
             weights.append(mix.tolist())
 
+    # The fit of no columns, given the means and lengths of them all. Index p would be the response.
     blank = replace(
         solve_model(factor, np.arange(0), size=0, k=0.0),
         origin=factor.origin[: factor.p],

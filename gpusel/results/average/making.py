@@ -35,6 +35,7 @@ def average_of_table(found: Selection, criterion: Criterion, prior: Prior = NO_P
     """
     models = found.outcome.models
     weighting = make_weighting(found.problem, found.goal, criterion, models, prior)
+    # The ratios are the weights to the power 2 / n, and `raised` undoes that power.
     weights = weighting.raised(weighting.ratios(found.problem, models))
     return Average(found, criterion, weighting, shares=weights / weights.sum(), prior=prior)
 
@@ -46,6 +47,7 @@ def table_of_sample(models: Models, shares: np.ndarray) -> tuple[Outcome, np.nda
     """
     order = np.lexsort((models.loss, models.size))
     models = models.take(order)
+    # The sizes are sorted, so this finds where each model's size begins. Ranks count from 1.
     first_of_size = np.searchsorted(models.size, models.size)
     rank = 1 + np.arange(len(order)) - first_of_size
     return Outcome(models, rank, np.zeros(len(order)), "heuristic"), shares[order]

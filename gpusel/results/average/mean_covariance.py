@@ -44,9 +44,11 @@ class MeanCovariance(NamedTuple):
         `shrink` is Zellner's g / (1 + g), or else 1. It scales the coefficients, and also the
         posterior's σ².
         """
+        # What aliased powers pass on comes after the problem's coefficients, and is not mixed.
         n_passed_on = len(moments.centre) - mixes.shape[1]
         if n_passed_on:
             mixes = sparse.csr_array(sparse.block_diag([mixes, sparse.identity(n_passed_on)]))
+        # The floor keeps the division below finite if every model fits exactly.
         noise = max(shrink * moments.noise / moments.weight, EXACT_RSS**2)
         first = moments.first / moments.weight
         second = moments.matrix / moments.weight
@@ -80,7 +82,9 @@ class MeanCovariance(NamedTuple):
     def diagonal(self) -> np.ndarray:
         """The variance of each of the design's coefficients, without any dense matrix."""
         mixing = self.mixing
+        # The diagonal of mixing second mixing', as the row sums of an elementwise product.
         squares = (mixing @ self.matrix).multiply(mixing) @ np.ones(len(self.first))
+        # Rounding may leave a variance of 0 slightly negative.
         return (squares - (mixing @ self.first) ** 2).clip(0.0)
 
     def of_predictions(self, columns: np.ndarray, of_mean: float, z: np.ndarray) -> np.ndarray:
@@ -91,7 +95,11 @@ class MeanCovariance(NamedTuple):
         """
         rows = z @ self.mixing[columns]
         variances = self.variances(rows) + of_mean
+        # A bound on the rounding in each variance, from the magnitudes of the terms that cancel in
+        # it.
         rounding = EPS * (abs(rows) @ np.sqrt(abs(self.matrix.diagonal()))) ** 2
+        # It matters only if it is a real share of the variance, and above what counts as an exact
+        # fit.
         is_lost = (rounding > _MOST_ROUNDING * variances) & (rounding * self.noise > EXACT_RSS)
         if is_lost.any():
             warnings.warn(

@@ -58,6 +58,7 @@ class MeanFit(LinearModel):
             shares = self.sums.inclusion / self.sums.weight
         else:
             shares = np.einsum("m,mt->t", self._shares, self.selection.outcome.models.members)
+        # Rounding must not take a share above 1, nor that of a forced term below it.
         return np.where(self.selection.problem.forced, 1.0, np.minimum(shares, 1.0))
 
     @cached_property
@@ -127,12 +128,15 @@ class MeanFit(LinearModel):
             return self.sums
         moments = self._moments
         means = moments.centre + moments.first / moments.weight
+        # The problem's columns come first, and then whatever aliased powers pass on.
         coefficients, passed_on = np.split(means, [self.selection.problem.starts[-1]])
+        # These are means already, so their total weight is 1.
         return WeightedSums(1.0, self._held, coefficients, passed_on if len(passed_on) else 0.0)
 
     @property
     def _passes_on(self) -> bool:
         """Whether undoing the shift moves something from aliased powers to other coefficients."""
+        # It is the plain number 0 if nothing is passed on, and otherwise a vector.
         return np.ndim(self._sums.passed_on) > 0
 
     @cached_property
@@ -153,6 +157,7 @@ class MeanFit(LinearModel):
         if self.sums is None:
             models = self.selection.outcome.models
             n_columns = np.einsum("mt,t->m", models.members, self.selection.problem.widths)
+            # A model has a dependency only if it has more columns than its size.
             matters = (n_columns > models.size) & (self._shares > 0)
             between = self._aliasing.dependencies(models.members[matters])
         elif self.sums.dependencies is not None:
@@ -184,6 +189,8 @@ class MeanFit(LinearModel):
         blank, mixes = self._coordinates
         index = self.design_columns
         sums = self._sums
+        # This turns weighted sums for the standard response into shrunken means in the response's
+        # units.
         scale = self._shrink / sums.weight * self._y_length
         return replace(
             blank,
@@ -193,6 +200,7 @@ class MeanFit(LinearModel):
             noise=blank.noise[index],
             kept=np.arange(len(index)),
             beta=(mixes @ sums.coefficients)[index] * scale,
+            # It is empty, since the covariance comes from `_covariance` instead.
             inverse=np.zeros((len(index), 0)),
             dependencies=self._dependencies()[index],
         )
@@ -206,6 +214,7 @@ class MeanFit(LinearModel):
         estimates = self._by_coefficient(*self._solution.coefficients())
         if self.selection.design.shift is not None and self._passes_on:
             passed_on = self._sums.passed_on * (self._shrink / self._sums.weight)
+            # `passed_on` has the intercept first, and then the design's columns.
             estimates += passed_on[np.r_[0, 1 + self.design_columns]]
         return estimates
 
@@ -216,6 +225,7 @@ class MeanFit(LinearModel):
         powers = found.design.powers
         own = Centring(found.design, found.factor.to_host(), self.design_columns)
         # Another origin must not give a model a coefficient for a term that it lacks.
+        # Powers are `movable` if every allowed model holds the lower ones too.
         free = powers is None or powers.movable
         if free and not self._passes_on:
             return own
@@ -235,6 +245,7 @@ class MeanFit(LinearModel):
         problem = self.selection.problem
         moments = self._moments
         if self.prior.g is None:
+            # The models' mean number of columns, less their mean number of aliased ones.
             mean_size = self._held @ problem.widths - moments.aliased / moments.weight
             df = problem.scale.n - problem.scale.intercept - mean_size
         else:
@@ -274,6 +285,7 @@ class MeanFit(LinearModel):
         matrix = self._covariance.times(of_columns) @ of_columns.T
         matrix += self._solution.mean_variance * np.outer(of_mean, of_mean)
         symmetric = (matrix + matrix.T) / 2
+        # The matrix is over σ², and each coefficient is divided by its unit. Both are put back.
         units = units * sigma
         return symmetric * units * units[:, None]
 
@@ -291,6 +303,7 @@ class MeanFit(LinearModel):
             return sigma * units * np.sqrt(variances)
         # Wide data has no room for a matrix of the coefficients by the columns.
         of_slopes = np.sqrt(self._covariance.diagonal()[self.design_columns]) / solution.length
+        # The intercept is the prediction at x = 0, and `zero` is that row in standard columns.
         of_intercept = np.sqrt(self._variance()(solution.zero)[0])
         return sigma * self._by_coefficient(of_intercept, of_slopes)
 
@@ -303,6 +316,8 @@ class MeanFit(LinearModel):
         columns = self.design_columns
         # How each coefficient depends on the response's mean, and on each standard slope.
         slopes = np.pad(np.diag(1 / solution.length), ((0, 0), (1, 0)))
+        # The intercept is the response's mean plus the slopes' prediction at x = 0, which is
+        # `zero`.
         dependence = self._by_coefficient(np.r_[1.0, solution.zero[0]], slopes)
         of_mean = dependence[:, 0]
 
@@ -311,7 +326,9 @@ class MeanFit(LinearModel):
         of_design[:, columns] = dependence[:, 1:]
         p = self.selection.factor.p
         if of_design.shape[1] > p:  # each coefficient also gets what is passed on to it
+            # Those places follow the p columns, with the intercept's first.
             passed_on = p + np.r_[0, 1 + columns]
             of_design[np.arange(len(of_design)), passed_on] = 1 / self._y_length
+        # The length of each coefficient's whole combination.
         units = np.hypot(lengths(np, of_design.T), of_mean)
         return _Combinations(of_mean / units, (of_design / units[:, None]) @ mixing, units)

@@ -84,6 +84,7 @@ def _probabilities(problem: Problem, given: Any) -> np.ndarray:
             f"for each of the {len(owner):,} candidates, or probabilities by name."
         ) from error
     distance_from_ends = np.minimum(values, 1 - values)
+    # 0.99 lets the limit itself pass, although 1 - value is rounded.
     bad = np.flatnonzero(~(distance_from_ends > 0.99 * _LEAST_PROBABILITY))  # NaN is bad too
     if len(bad):
         raise InputError(

@@ -41,6 +41,7 @@ def conditional_errors(estimates: np.ndarray, errors: np.ndarray, held: np.ndarr
     with np.errstate(divide="ignore", invalid="ignore"):
         # Taken as a share of the variance, so that no square overflows.
         between = np.where(errors > 0, (estimates / errors) ** 2 * (1 - held) / held, 0.0)
+    # The formula above, solved for variance_held. Rounding may take it below 0.
     return errors * np.sqrt((1 - between).clip(0.0) / held)
 
 

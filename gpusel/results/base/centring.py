@@ -90,18 +90,22 @@ class Centring:
         if self.design.shift is not None:
             means = self.design.shift.raw_means(self.columns.tolist(), means)
         with np.errstate(over="ignore"):
-            size = abs(np.nan_to_num(coefficients[1:])) @ abs(means)
+            magnitude = abs(np.nan_to_num(coefficients[1:])) @ abs(means)
         spread = self.factor.y_length[self.response] / np.sqrt(self.factor.sum_weights)
-        return bool(size > _LEAST_CANCELLING * spread and self.checked({}))
+        # `checked({})` has the default origins, and is empty if no variable would move.
+        return bool(magnitude > _LEAST_CANCELLING * spread and self.checked({}))
 
     def unmoved_columns(self, origins: Mapping[str, float]) -> list[str]:
         """The names of the columns that keep a moved variable's raw values, as log(x) does."""
         moved = {self._bases[name] for name in origins}
         # Without powers, a part is known only by its name, so the variables are sought in that.
         any_variable = "|".join(map(re.escape, origins))
+        # A whole name: not a part of a longer one, and not that of a function that is called.
         mention = re.compile(rf"(?<![\w.])({any_variable})(?![\w.(])")
         names = []
         for column, (monomial, _) in self._places.items():
+            # A column is a product of `powers` of variables and of the `rest`, such as a factor's
+            # level.
             parts = [part for part, _ in (*monomial.powers, *monomial.rest) if part not in moved]
             if any(mention.search(read) for part in parts for read in columns_of(part)):
                 names.append(self.design.terms.column_names[column])
@@ -125,6 +129,8 @@ class Centring:
         places = {}
         for column in self.columns.tolist():
             name = names[column]
+            # A variable is its own first power, and any other column has only a `rest`. The 0 is
+            # the column's position among those of its monomial.
             if name in variables:
                 places[column] = Monomial(((name, 1),), ()), 0
             else:
@@ -136,6 +142,7 @@ class Centring:
         """The variables that can take another origin, by name and in the order of the columns."""
         monomials = [monomial for monomial, _ in self._places.values()]
         terms = () if self.design.powers is None else self.design.powers.terms
+        # A base is free to move if the model has each of its lower powers.
         free = free_bases(terms, monomials)
         bases = [base for monomial in monomials for base, _ in monomial.powers if base in free]
         return {base_name(base): base for base in bases}
@@ -144,6 +151,7 @@ class Centring:
         """A variable's default origin: the roundest number within one deviation of its mean."""
         searched_about = self._searched_about.get(base, 0.0)
         for column, (monomial, _) in self._places.items():
+            # The column that is this variable itself: its first power, times nothing else.
             if monomial == Monomial(((base, 1),), ()):
                 mean = searched_about + self.factor.x_mean[column]
                 deviation = self.factor.x_length[column] / np.sqrt(self.factor.sum_weights)
@@ -217,6 +225,7 @@ def _roundest(middle: float, reach: float) -> float:
     """The number with the fewest digits within `reach` of `middle`."""
     if abs(middle) <= reach or reach == 0:
         return 0.0
+    # Start with one significant digit, and add more until the number is near enough.
     decimals = -math.floor(math.log10(abs(middle)))
     while abs(round(middle, decimals) - middle) > reach:
         decimals += 1

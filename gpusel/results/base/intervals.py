@@ -49,6 +49,7 @@ def with_limits(table: pd.DataFrame, limits: pd.DataFrame) -> pd.DataFrame:
 
 def check_covariance_fits(coefficients: int) -> None:
     """Refuse a covariance matrix of so many coefficients if memory has no room for it."""
+    # In bytes: three matrices, with 8 for each number.
     need = 3 * 8 * coefficients**2  # the product, the frame's copy, and room to work
     advice = "`table` has the standard errors, and predict gives intervals."
     check_memory(need, f"The covariance matrix of {coefficients:,} coefficients", advice)
@@ -77,9 +78,11 @@ def error_variances(
     """
     if weights is None:
         weights = _default_weights(design, factor, new, fitted_weights)
+    # Where the rows have labels, a Series of weights must have the same ones.
     if new is None or isinstance(new, pd.DataFrame | Mapping):
         check_aligned("weights", weights, labels)
     with np.errstate(divide="ignore"):
+        # A weight of 0 gives an infinite variance.
         return 1 / new_weights(weights, new, len(labels))
 
 

@@ -39,8 +39,11 @@ class Keyed(Mapping[Any, Result]):
         if key in self._positions:
             return self._positions[key]
         keys = self._keys
+        # The kinds are truth values, integers and real numbers. A RangeIndex only counts the
+        # problems.
         are_numbers = keys.dtype.kind in "biuf" and not isinstance(keys, pd.RangeIndex)
         if isinstance(key, Integral) and not are_numbers and -len(self) <= int(key) < len(self):
+            # A negative position counts from the end.
             return int(key) % len(self)
         raise KeyError(f"There is no problem {key!r}. The keys are {listed(self)}.")
 

@@ -138,6 +138,7 @@ class FittedModel(Printable, ABC):
         variance, sigma, df, own_weights = find_uncertainty()
         if interval == "prediction":
             design, factor = self._data
+            # A new response also has its own error, besides that of its predicted mean.
             variance = variance + intervals.error_variances(
                 design, factor, weights, new, values.index, own_weights
             )

@@ -83,6 +83,8 @@ class _NewRows:
         marks = self._marked[:, self._place[own]]
         is_marked = marks.any(axis=1)
 
+        # Regressing columns of the Factor's root is the same as regressing the fitted rows'
+        # columns.
         own_root = self._standard[:, own]
         root_above = self._standard[:, above]
         slopes = np.linalg.lstsq(root_above, own_root, rcond=RANK_TOLERANCE)[0]
@@ -90,6 +92,8 @@ class _NewRows:
         expected = factor.x_mean[own] + (z_above @ slopes) * factor.x_scale[own]
 
         if also_if_unknown:
+            # What the ancestors leave unexplained of the term, in the fitted rows and in the new
+            # ones.
             fitted_rest = own_root - root_above @ slopes
             new_rest = (given - expected) / factor.x_scale[own]
             is_unknown = _lie_outside(fitted_rest, new_rest, factor.sum_weights)
@@ -98,8 +102,12 @@ class _NewRows:
             self._marked[:, self._place[own]] = marks
         if not self._design.intercept and not len(above):
             # Nothing is centred, but the columns of all a factor's levels add up to the constant.
+            # A known level has the constant in one column, and a marked row has it in the unseen
+            # cells.
             constant = np.where(is_marked, given.max(axis=1), given.sum(axis=1))
             root_of_constant = factor.root[:, own].sum(axis=1, keepdims=True)
+            # Regressing each level's column on the constant gives that level's share of the fitted
+            # rows.
             shares = np.linalg.lstsq(root_of_constant, factor.root[:, own], rcond=None)[0]
             expected = constant[:, None] * shares
         self.x[:, self._place[own]] = np.where(marks, expected, given)

@@ -37,6 +37,7 @@ def f_p(f: float, tested: int, df: float) -> float:
     b = tested / 2
     x = 1 / (1 + ratio)
     rest = ratio / (1 + ratio)  # 1 - x, with all its digits
+    # The leading factor, x^a (1 - x)^b / B(a, b).
     factor = math.exp(b * math.log(rest) - a * math.log1p(ratio) - _log_beta(a, tested))
     # This holds if x lies below about the mean, where the fraction converges fast.
     if rest > (b + 1) / (a + b + 2):
@@ -55,9 +56,11 @@ def critical_t(level: float, df: float) -> float:
     t = -NormalDist().inv_cdf((1 - level) / 2)
     if df > _NORMAL_DF:
         return t
+    # The logarithm of Student's density at 0.
     log_peak = -_log_beta(df / 2, 1) - math.log(df) / 2
     for _ in range(_MOST_STEPS):
         density = math.exp(log_peak - (df + 1) / 2 * math.log1p(t * t / df))
+        # The two tails together fall with t at twice the density.
         step = (two_sided_p(t, df) - (1 - level)) / (2 * density)
         t += step
         if step <= math.sqrt(EPS) * t:  # the error that is left is about this step's square
@@ -77,6 +80,7 @@ def _log_beta(a: float, tested: int) -> float:
         first_b = 0.5
         # The asymptotic series of ln B(a, 1/2) for a large a.
         first = math.log(math.pi / a) / 2 + 1 / (8 * a) - 1 / (192 * a**3) + 1 / (640 * a**5)
+    # How many steps of 1 lead from `first_b` to tested / 2.
     steps = (tested - 1) // 2
     return first - math.fsum(math.log1p(a / (first_b + step)) for step in range(steps))
 
@@ -93,12 +97,14 @@ def _continued_fraction(a: float, b: float, x: float) -> float:
     for step in range(1, _MOST_TERMS):
         m = step // 2
         is_odd = step % 2 == 1
+        # The step's d, whose numerator has one form for odd steps and one for even ones.
         top = -(a + m) * (a + b + m) if is_odd else m * (b - m)
         d = top * x / ((a + step - 1) * (a + step))
         numerators = 1 + d / numerators
         denominators = 1 + d / denominators
         change = numerators / denominators
         value *= change
+        # An even step may change little although the next does not, so only odd ones are judged.
         if is_odd and abs(change - 1) <= EPS:
             break
     return 1 / value

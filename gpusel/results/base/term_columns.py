@@ -28,6 +28,7 @@ def term_columns(design: Design, members: Sequence[int]) -> list[TermColumns]:
     end = 0
     for term in members:
         end += len(terms.items[term].columns)
+        # After the constant `start` stays where it is, so its column joins the next term's.
         if term != terms.constant:
             named.append(terms.items[term])
             positions.append(np.arange(start, end))
@@ -59,6 +60,8 @@ def _containers(design: Design, columns: list[tuple[int, ...]]) -> list[list[int
     ]
     containers = []
     for place, own in enumerate(products):
+        # For sets, < asks for a proper subset.
         found = {other for other, large in interactions if any(small < large for small in own)}
+        # A group may hold both a variable and its interaction, but does not contain itself.
         containers.append(sorted(found - {place}))
     return containers

@@ -39,6 +39,7 @@ class GlmAllSubsets(EveryModel[Problem, GlmFit], GlmSelection):
         progress: bool | None = None,
     ) -> Any:
         self._check_complete()
+        # The average needs every model, so it is made from a selection whose table has them all.
         whole = self if self.every is None else replace(self, outcome=self.every, every=None)
         return whole._average(criterion, g, model_prior)
 

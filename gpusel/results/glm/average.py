@@ -70,6 +70,7 @@ class GlmAverage(Average):
     @property
     def residuals(self) -> pd.Series:
         """The responses less their averaged means."""
+        # Only the response is wanted, so no column is copied.
         observed = rows_of(self.selection.design, self.design_columns[:0]).y
         return (observed - self.fitted).rename("residual")
 
@@ -83,6 +84,8 @@ class GlmAverage(Average):
         if not self.separated_weight:
             return self.selection.at(self._heaviest).cautions
         count = int(self.selection._separated[self._shares > 0].sum())
+        # A coefficient that no model can estimate is NaN because it is aliased, and is not named
+        # here.
         is_lost = ~np.isfinite(self._estimates) & (self._coefficient_weights > 0)
         return [
             f"Separated, and weighted by their limits: {counted(count, 'model')}, with "
@@ -147,6 +150,8 @@ class GlmAverage(Average):
             warn_of_limits(links, x, offsets)
         if interval is None:
             return pd.Series(mean, labels, name="fit")
+        # Where separation makes a link infinite, the interval says nothing, and covers the whole
+        # range.
         is_limit = np.isinf(links)
         table = intervals.around(
             pd.Series(links, labels), np.where(is_limit, 0, error), np.inf, level
@@ -185,6 +190,7 @@ class GlmAverage(Average):
             if variances is not None:
                 mean_square += weights @ (values**2 + slopes**2 * variances)
         if are_means:
+            # Rounding in the weights must not take a probability above 1.
             mean = np.minimum(mean, self._family.largest_mean)
         return mean, np.sqrt((mean_square - mean**2).clip(0.0))
 
@@ -198,6 +204,7 @@ class GlmAverage(Average):
         found = self.selection
         models = found.outcome.models
         values = found.problem.scale.for_weights(self.criterion, models.loss, models.size)
+        # A criterion is on the scale of -2 ln weight, so the prior is put on that too.
         values = values - 2 * self.weighting.log_prior(found.problem, models.members)
         return values - values.min()
 
@@ -240,6 +247,7 @@ class GlmAverage(Average):
         """
         with np.errstate(invalid="ignore"):
             mean = np.einsum("m,mj->j", self._components.weights, self._each.coefficients)
+        # `_held` is the weight of the models that hold each term, aliased or not.
         is_offered = self._of_each_coefficient(self._held, of_intercept=1.0) > 0
         return np.where(is_offered & (self._coefficient_weights == 0), np.nan, mean)
 
@@ -255,6 +263,7 @@ class GlmAverage(Average):
         `tests` need. A coefficient that is not finite has NaN.
         """
         each = self._each
+        # One factor for each size from 0, since `covariances` has a sum for each size.
         widening = np.ones(len(each.covariances))
         if level is not None:
             widening = widening_by_size(self.selection.problem.scale, len(widening) - 1, level)

@@ -64,6 +64,7 @@ class Components:
         coefficients[self._is_plain] = many.coefficients @ recoding.T
         held = np.zeros(coefficients.shape, dtype=bool)
         held[self._is_plain] = many.held
+        # Index 0 has the sums by size, which are in standard columns until they are recoded here.
         covariances = recoding @ self._regular_covariances[0] @ recoding.T
 
         for model in np.flatnonzero(~self.is_regular).tolist():
@@ -72,6 +73,7 @@ class Components:
             is_aliased = fit._is_aliased()
             held[model, places] = ~is_aliased
             coefficients[model, places] = np.where(is_aliased, 0.0, fit._estimates)
+            # A coefficient that is aliased or infinite has NaN there, and adds nothing to the sum.
             root = np.nan_to_num(fit._covariance_root())
             covariance = self.weights[model] * fit.dispersion * (root @ root.T)
             covariances[fit.size][np.ix_(places, places)] += covariance
@@ -87,6 +89,7 @@ class Components:
         n_intercepts = int(self.selection.design.intercept)
         for model in np.flatnonzero(~self.is_regular).tolist():
             fit = self._fit(model)
+            # `_places` counts any intercept, for which x has no column.
             own = x[:, self._places(fit)[n_intercepts:] - n_intercepts]
             variances = None
             if with_variances:
@@ -106,6 +109,7 @@ class Components:
         for block, matrices, _ in many.covariances():
             for within_block in _in_pieces(np.flatnonzero(is_regular[block]), z.size):
                 some = block.start + within_block
+                # z' V z, for each model's covariance V and each row z.
                 variances = np.einsum("mrj,rj->mr", z @ matrices[within_block], z)
                 variances *= self._dispersions[some, None]
                 yield Links(weights[some], many.coefficients[some] @ z.T, variances)
@@ -114,6 +118,7 @@ class Components:
     def is_regular(self) -> np.ndarray:
         """(models,): which of them need no fit of their own."""
         is_regular = self._is_plain.copy()
+        # A plain model is regular if its inverse was accurate, which the mask at index 1 says.
         is_regular[self._is_plain] = self._regular_covariances[1]
         return is_regular
 

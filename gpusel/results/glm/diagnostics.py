@@ -104,6 +104,8 @@ class GlmDiagnostics(GlmModel):
         deviances = rows.prior * self._family.unit_deviance(rows.y, counted_means)
         variances = self._variances_of(rows.x, self._working.variance)
         leverage = fitted.working_weights * variances
+        # A leverage that is 1 but for rounding becomes exactly 1, which the other diagnostics test
+        # for.
         leverage[leverage > FULL_LEVERAGE] = 1.0
         leverage[fitted.solution.separated] = np.nan
         columns = {

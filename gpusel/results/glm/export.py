@@ -41,16 +41,20 @@ def to_statsmodels(
     exog = pd.DataFrame(x @ mixing, index, recoding.index)
 
     endog: pd.Series | pd.DataFrame = pd.Series(rows.y, index, name=design.responses[0])
+    # y is a share of the trials, and statsmodels wants the successes and the failures.
     if rows.trials is not None:
         counts = rows.trials[:, None] * np.column_stack([rows.y, 1 - rows.y])
         endog = pd.DataFrame(counts, index, list(design.responses))
     family = glm.families.Binomial() if fitted.family.is_binomial else glm.families.Poisson()
     model = glm.GLM(endog, exog, family, offset=rows.offset, var_weights=rows.weights)
+    # Starting at gpusel's solution leaves statsmodels nothing to search for.
     start = recoding.to_numpy() @ fitted.solution.finite
     results = model.fit(start, scale=float(dispersion), use_t=use_t)
 
     deviance = fitted.solution.deviance
+    # statsmodels' `df_model` is the rank less 1, whether or not there is an intercept.
     is_lower_rank = model.df_model + 1 < x.shape[1]
+    # The deviances must agree to six digits. The 1 allows for a deviance near 0.
     if is_lower_rank or abs(results.deviance - deviance) > 1e-6 * (deviance + 1):
         raise InputError(
             "statsmodels loses some of this model's columns to rounding, so it would be another "

@@ -107,6 +107,7 @@ class GlmFit(GlmDiagnostics):
                 + keyword("method", "wald")
                 + "."
             )
+        # The half width for a standard error of 1 is the normal quantile.
         quantile = float(intervals.half_width(np.ones(1), np.inf, level)[0])
         # Profiles are costly, so they are kept. At a limit, the deviance has risen by the
         # dispersion times the squared normal quantile.
@@ -141,6 +142,7 @@ class GlmFit(GlmDiagnostics):
         origin = self.origin_note if self.origins else ""
         notes = [origin, wording.limits_note(level), *self._response.notes, *self._table_notes()]
         terms = self.selection.design.terms
+        # A term with several parents is an interaction.
         if any(len(terms.items[term].parents) > 1 for term in self._members):
             notes.append(_BESIDE_INTERACTIONS)
         return ReportTable.of(table, title, [note for note in notes if note])
@@ -194,6 +196,7 @@ class GlmFit(GlmDiagnostics):
         """The test that every coefficient but the intercept is 0."""
         if self.sandwich is not None:
             return self._for_wald().test(range(len(self.design_columns)))
+        # Rounding must not make the drop in deviance negative.
         return self._ratio_test(self.size, max(self.null_deviance - self.deviance, 0.0))
 
     def robust(
@@ -271,6 +274,7 @@ class GlmFit(GlmDiagnostics):
         if self.sandwich is not None:
             vcov = self.vcov.to_numpy()[np.ix_(known, known)]
             set_covariance(results, self.sandwich.name, vcov, self.df_residual)
+            # With robust errors these families use the normal distribution.
             results.cov_kwds["use_t"] = False
         return results
 
@@ -341,6 +345,7 @@ class GlmFit(GlmDiagnostics):
         if not rise > 0:
             return limits
         standard = self._fitted_rows.standard_fit()
+        # Each row makes one of the caller's coefficients from the standard ones.
         combinations = self._standard_recoding()
         # Under separation, the profile must know which way a coefficient runs off. A finite one has
         # 0.

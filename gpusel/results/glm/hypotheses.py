@@ -67,6 +67,7 @@ def deviance_drops(
     `members` are the design's terms that the model holds, and `terms` are their `term_columns`.
     """
     named = [term for term in members if term != design.terms.constant]
+    # By the set of terms that are absent. The model that lacks none is fitted already.
     fits = {frozenset[int](): (fitted.solution.rank, fitted.solution.deviance)}
 
     def without(absent: frozenset[int]) -> tuple[int, float]:
@@ -87,6 +88,7 @@ def deviance_drops(
     for place, step in enumerate(steps):
         larger_rank, lower_deviance = without(step.later)
         smaller_rank, higher_deviance = without(step.later | {step.term})
+        # Rounding must not make the drop in deviance negative.
         drops[place] = larger_rank - smaller_rank, max(higher_deviance - lower_deviance, 0.0)
     return drops
 
@@ -106,6 +108,7 @@ class Estimates(NamedTuple):
         later = [column for place in step.later for column in terms[place].positions]
         both = self.test([*later, *terms[step.term].positions])
         beyond = self.test(later)
+        # With no later term to test, `beyond.chi2` is NaN, and nothing is taken off.
         added = both.chi2 - beyond.chi2 if beyond.df else both.chi2
         return ChiSquaredTest.of(both.df - beyond.df, np.nan, added)
 
@@ -120,7 +123,10 @@ class Estimates(NamedTuple):
         errors = np.sqrt(covariance.diagonal())
         statistic = np.nan
         if tested and (errors > 0).all():
+            # The correlations, unlike the covariances, can be judged singular whatever the units.
+            # The eigenvalues rise, so the first is the least.
             variances, axes = np.linalg.eigh(covariance / np.outer(errors, errors))
             if variances[0] > _SINGULAR:
+                # b' V⁻¹ b, as a sum over the uncorrelated axes.
                 statistic = (((self.values[tested] / errors) @ axes) ** 2 / variances).sum()
         return ChiSquaredTest.of(len(tested), np.nan, float(statistic))

@@ -22,4 +22,5 @@ class GlmModels(Selection[Problem, GlmFit]):
         """Which of these rows of the table are neither separated nor have an aliased column."""
         models = self.outcome.models.take(rows)
         widths = np.array([len(term.columns) for term in self.design.terms.items], dtype=np.intp)
+        # No column is aliased if a model has as many columns as its size.
         return (models.members @ widths == models.size) & ~self._separated[rows]

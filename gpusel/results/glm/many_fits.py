@@ -54,12 +54,17 @@ class ManyFits:
         """(models, q): which coefficients each model has."""
         self.held[:, self._lead :] = members[:, terms].repeat(widths, axis=1)
 
+        # Equal rows are merged into one of their joint weight, which gives the same fits for less
+        # work.
         self._merged, _ = merge_equal_rows(self._rows, family)
         # No regular model holds a constant column, and the kernel takes none.
         (varying,) = self._factor.x_length.nonzero()
+        # The places of the coefficients that the kernel fits: any intercept, and the varying
+        # columns.
         self._fitted = np.r_[: self._lead, self._lead + varying]
         columns = standard_columns(self._merged.x, varying, self._factor)
         self._data, scales = make_data(columns, np.ones(len(varying)), self._merged, family)
+        # What the kernel's data divides each standard column by, and 1 for a column that it lacks.
         self._scales = np.ones(self.held.shape[1])
         self._scales[self._fitted] = scales
         self._start = first_coefficients(self._data, self._merged, family, design.intercept)
@@ -76,6 +81,7 @@ class ManyFits:
         """(rows, q): any intercept and the standard columns, for rows x of the columns in use."""
         factor = self._factor
         p = len(self._columns)
+        # The mean is `origin` plus `centre`, which are taken off in turn to keep the digits.
         z = ((x - factor.origin[:p]) - factor.centre[:p]) / factor.x_scale
         return np.column_stack([np.ones((len(x), self._lead)), z]) / self._scales
 
@@ -96,6 +102,7 @@ class ManyFits:
         rows = self._merged
         z = self.standardise(rows.x)
         q = z.shape[1]
+        # A model needs a weight for each row, and a q by q matrix.
         for block in self._blocks(max(len(z), q * q)):
             held = self.held[block]
             weights = rows.prior * self._variances(self._links(block, z, rows))
@@ -104,6 +111,7 @@ class ManyFits:
             # inverts them all.
             information = np.where(are_both_held, _cross_products(z, weights), np.eye(q))
             inverse = np.linalg.inv(information + _rounding_of(information))
+            # A column's VIF is its diagonal cell in the information times that in the inverse.
             vifs = np.einsum("mjj,mjj->mj", information, inverse)
             is_accurate = ((vifs > 0) & (vifs < _MOST_VIF)).all(axis=1)
             yield Covariances(block, inverse * are_both_held, is_accurate)
@@ -120,6 +128,7 @@ class ManyFits:
             links = self._links(block, z, rows)
             variances = self._variances(links)
             squares = (rows.y - self._family.mean(links)) ** 2
+            # A row whose variance has rounded to 0 adds nothing.
             statistics[block] = (squares / np.where(variances > 0, variances, np.inf)) @ rows.prior
         return statistics
 
@@ -150,6 +159,7 @@ class ManyFits:
 def _cross_products(z: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """(models, q, q): Z'WZ for z (rows, q) and each row of `weights` (models, rows)."""
     q = z.shape[1]
+    # For so few models, the pairs of columns below would cost more than they save.
     if len(weights) < q:
         return np.array([(z.T * each) @ z for each in weights])
     # The products of all pairs of columns turn the sums of all the models into one multiplication.
@@ -165,4 +175,5 @@ def _cross_products(z: np.ndarray, weights: np.ndarray) -> np.ndarray:
 
 def _rounding_of(information: np.ndarray) -> np.ndarray:
     """A few last digits of each diagonal cell, so that a singular matrix too has an inverse."""
+    # `spacing` is one unit in the last place, and 8 is a safety factor.
     return 8 * np.spacing(information) * np.eye(information.shape[-1])

@@ -104,6 +104,7 @@ class FittedRows:
         """(q, padded rows): any intercept and the kept columns, as `standard_rows` makes them."""
         own = of_columns(self.factor, self.columns)
         columns = standard_columns(self.rows.counted().x, self.span.kept, own)
+        # `typical` is the magnitude of a standard column's cell, so the cells become about 1.
         columns[int(self.factor.intercept) :] /= self.span.typical
         return columns
 
@@ -119,6 +120,7 @@ class FittedRows:
             return Separation.none(self.rows.n, len(self.solution.finite))
         # +1 or -1 for a row whose link goes to that infinity, and 0 for the others.
         sides = np.where(is_separated, np.sign(self.solution.predictor[counts]), 0.0)
+        # The most rounding in any kept column, below which a row cannot be told to lie on a side.
         noise = self.span.noise[self.span.kept].max(initial=0.0)
         return find_separation(self.standard_columns()[:, : self.rows.n].T, sides, noise)
 
@@ -130,6 +132,8 @@ class FittedRows:
         columns = self.standard_columns()
         weights = self.working_weights[self.rows.prior > 0]
         triangle = weighted_triangle(columns[:, : len(weights)].T, np.sqrt(weights))
+        # Its columns span the directions in which the rows that are not separated fix the
+        # coefficients.
         determined = self.separation.determined
         root = determined @ np.linalg.pinv(triangle @ determined)
         to_columns = from_standard(self.span, self.factor.intercept)
@@ -145,6 +149,7 @@ class FittedRows:
     def maximum(self) -> Maximum:
         """The sums that give this fit's coefficients and standard errors without its rows."""
         solution = self.solution
+        # The number of directions that stay determined, with any intercept's.
         rank = self.separation.determined.shape[1]
         return Maximum(
             finite=solution.finite,
@@ -162,12 +167,14 @@ class FittedRows:
         weights = self.working_weights
         if not weights.any():  # all rows are separated, so no coefficient has an error
             return of_columns(self.factor, self.columns)
+        # A separated row's link is infinite, and its weight of 0 times that would be NaN.
         predictor = np.where(weights > 0, self.solution.predictor, 0.0)
         if self.rows.offset is not None:
             predictor -= self.rows.offset
         block = Block(self.rows.x, predictor[:, None], weights)
         parts = slabs(block, np.arange(len(self.columns)), NUMPY)
         factors = (reduce_block(part, self.factor.intercept, NUMPY) for part in parts)
+        # Separated rows have no weight here, but still count among the model's rows.
         return replace(reduce(Factor.merge, factors), n=self.factor.n)
 
 

@@ -185,6 +185,8 @@ class GlmModel(ChosenModel, LinearModel):
 
         The map is linear, so recoding the identity gives it. An aliased coefficient's row is NaN.
         """
+        # Row 0 is the intercept, and the others the slopes. Without an intercept, its column is
+        # dropped.
         unit = np.eye(1 + len(self._solution.kept))[:, 1 - self.selection.design.intercept :]
         return self._by_coefficient(unit[0], unit[1:])
 
@@ -201,6 +203,7 @@ class GlmModel(ChosenModel, LinearModel):
         """The values of `coef`: NaN if aliased, and ±inf or NaN where separation decides them."""
         estimates = self._recoding() @ self._maximum.finite
         if self.separated:
+            # Each coefficient's limit is added: 0 if it stays finite, and otherwise ±inf or NaN.
             combinations = np.nan_to_num(self._standard_recoding())
             estimates += limits_of(combinations, self._fitted_rows.separation)
         return np.where(self._is_aliased(), np.nan, estimates)
@@ -208,7 +211,10 @@ class GlmModel(ChosenModel, LinearModel):
     def _covariance_root(self) -> np.ndarray:
         """C with vcov = dispersion C C'. The rows of coefficients that are not finite are NaN."""
         working = self._working
+        # C has a column for each independent source of error. The first, added here, is the mean's,
+        # and `inverse` has those of the standard slopes.
         inverse = np.pad(working.inverse, ((0, 0), (1, 0)))
+        # The intercept is the prediction at x = 0, and `zero` is that row in standard columns.
         of_intercept = working.zero[0, working.kept] @ inverse
         of_intercept[0] = np.sqrt(working.mean_variance)
         of_columns = np.zeros((len(self.design_columns), inverse.shape[1]))
@@ -226,6 +232,7 @@ class GlmModel(ChosenModel, LinearModel):
 
     def _errors(self) -> np.ndarray:
         """The coefficients' standard errors: the usual ones, or the sandwich's after `robust`."""
+        # Index 0 is the root of the dispersion.
         root = self._sigma_and_df()[0] * self._covariance_root()
         return lengths(np, root.T) if self.sandwich is None else self.sandwich.errors(root)
 
@@ -269,6 +276,7 @@ class GlmModel(ChosenModel, LinearModel):
         """
         parts = slabs(Block(x, None), np.arange(x.shape[1]), NUMPY)
         found = [variance(self._working.standardise(part.x)) for part in parts]
+        # The empty array lets this work for no rows at all.
         return np.concatenate([np.zeros(0), *found])
 
     def _fitted_links(self) -> np.ndarray:
@@ -288,13 +296,17 @@ class GlmModel(ChosenModel, LinearModel):
         span = self._solution
         intercept = self.selection.design.intercept
         finite = self._maximum.finite
+        # `intercept` counts as 1 or 0 here, so the last sum is the intercept, or else 0.
         links = x[:, span.kept] @ finite[intercept:] + finite[:intercept].sum()
         if self.separated:
             separation = self._fitted_rows.separation
             rows = standard_rows(span, x, intercept)
             rounding = DEPENDENCY_NOISE * np.linalg.norm(rows, axis=1)
+            # How each row's link changes along the direction in which the coefficients run off.
             moves = rows @ separation.direction / np.linalg.norm(separation.direction)
             limits = np.where(abs(moves) > rounding, np.copysign(np.inf, moves), np.nan)
+            # A row is open if it has a part in some direction that the finite coefficients do not
+            # fix.
             is_open = np.linalg.norm(rows @ separation.undetermined, axis=1) > rounding
             links = np.where(is_open, limits, links)
         if span.dependencies.size:
