@@ -131,8 +131,8 @@ class PartitionRows:
         rows stand in for those of each training set.
         """
         by_part = [function(self._problems.block(part)) for part in self._parts]
-        # A Scrambled has two Factors, of rows that were disturbed finely and coarsely to show what
-        # rounding does, and the columns' ranges.
+        # A Scrambled has two Factors of the columns, made from variables whose values were
+        # scrambled finely or coarsely, and the true ranges of those variables.
         fine, coarse, ranges = zip(*by_part, strict=True)
         low, high = map(np.concatenate, zip(*ranges, strict=True))
         least = np.broadcast_to(np.fmin.reduce(low), low.shape)

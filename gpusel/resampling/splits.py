@@ -89,6 +89,8 @@ class FoldRequest(NamedTuple):
         deal spreads evenly. `labels` has the fold of each of the caller's rows, if `folds` gave
         labels. The size of `factor` limits how many folds fit in memory.
         """
+        # Each fold has a Factor of this size. A refusal still advises at least 2 folds, the fewest
+        # possible.
         most = MOST_CELLS // max(factor.root.size, 1)
         if self.forward:
             assigned = listed_splits(design, weights, forward_splits(design, self.folds), most)

@@ -148,8 +148,11 @@ def _names_in_bulk(terms: Terms, members: np.ndarray) -> np.ndarray:
     for run, codes in enumerate(packed.T):
         names_of_code = _objects([()])
         for term in terms.items[8 * run : 8 * run + 8]:
+            # Each term doubles the list, so that a code's bit i says whether it has the run's term
+            # i.
             with_term = names_of_code + _objects([term.names])
             names_of_code = np.concatenate([names_of_code, with_term])
+        # A model with the code 0 has none of these terms, and nothing is added.
         holders = np.flatnonzero(codes)
         names[holders] += names_of_code[codes[holders]]
     return names
@@ -166,6 +169,7 @@ def make_frame(columns: Mapping[str, Any], rows: pd.Index | None = None) -> pd.D
     rows = pd.RangeIndex.from_range(range(len(values[0]))) if rows is None else rows
     names = name_index(tuple(columns))
     if _frame_from_blocks is None or not all(map(_needs_no_inference, values)):
+        # The columns go in by number, and then get the cached Index of their names.
         frame = pd.DataFrame({j: each.copy() for j, each in enumerate(values)}, rows, copy=False)
         return frame.set_axis(names, axis=1)
     # pandas keeps the columns of one type together in a block, along with their places.

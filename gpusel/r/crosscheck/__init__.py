@@ -103,6 +103,7 @@ def _crosscheck_least_squares(
     # `reach` is the largest size that leaps can search in reasonable time.
     forced = len(singles.terms.include)
     reach = forced + subsets.within_reach(len(singles.terms) - forced)
+    # By default, as far as leaps can reach, but at least one column beyond the forced ones.
     largest = min(max_size or max(reach, forced + 1), len(singles.terms), _most_sizes(peers))
     search = {"nbest": nbest, "max_size": largest, "threads": threads}
     if reach < min(max_size or len(singles.terms), _most_sizes(peers)) and not really_big:
@@ -118,6 +119,7 @@ def _crosscheck_least_squares(
     by_size = _by_size(singles, peers, search, largest_in_leaps, notes)
     whole = _whole_terms(design, peers, search) if _has_structure(design.terms) else pd.DataFrame()
     by_k = _by_k(singles, peers, grid, threads, notes)
+    # A note may have been added for several k, and is kept once.
     return CrossCheck(by_size, whole, by_k, tuple(dict.fromkeys(notes)))
 
 
@@ -143,6 +145,7 @@ def _conversions(design: Design, peers: Peers) -> Iterator[str]:
             "leaps lacks whole factors, groups and the hierarchy, so both chose among single "
             "columns. lm confirms the RSS of the whole-term models, but not that they are best."
         )
+    # `max` of the blocks' answers says whether any block has an offset.
     if design.rows.map_reduce(lambda block: block.offset is not None, max):
         yield "leaps ignores an offset, so R got the response less the offset."
     if len(peers.y) < len(design.rows.labels()):

@@ -225,7 +225,7 @@ class MeanFit(LinearModel):
         powers = found.design.powers
         own = Centring(found.design, found.factor.to_host(), self.design_columns)
         # Another origin must not give a model a coefficient for a term that it lacks.
-        # Powers are `movable` if every allowed model holds the lower ones too.
+        # `movable` has the variables whose origin changes the span of no allowed model.
         free = powers is None or powers.movable
         if free and not self._passes_on:
             return own

@@ -28,6 +28,7 @@ def overdispersion(family: Family, pearson: float, df: int) -> list[str]:
 
     `pearson` is the fit's Pearson statistic, and `df` are its residual degrees of freedom.
     """
+    # Without overdispersion the statistic is about χ², whose standard deviation is √(2 df).
     if df < 1 or pearson < max(_LEAST_DISPERSION * df, df + _LEAST_DEVIATIONS * np.sqrt(2 * df)):
         return []
     ratio = pearson / df

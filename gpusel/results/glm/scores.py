@@ -17,6 +17,7 @@ class Roc(NamedTuple):
     @property
     def area(self) -> float:
         """The chance that an event outranks a trial without one. A tie counts half."""
+        # The trapezoid rule, in which a run of ties is a sloping piece of the curve.
         heights = (self.true_positive[1:] + self.true_positive[:-1]) / 2
         return float(np.diff(self.false_positive) @ heights)
 
@@ -27,6 +28,7 @@ def roc_curve(links: np.ndarray, shares: np.ndarray, trials: np.ndarray) -> Roc:
     Each array has an entry for each row. `shares` are those of successes among its `trials`.
     """
     order, ends = _tied_runs(links, trials)
+    # The running totals at the end of each run of ties, after the curve's start at 0.
     successes = np.r_[0.0, (trials * shares)[order].cumsum()[ends]]
     failures = np.r_[0.0, (trials * (1 - shares))[order].cumsum()[ends]]
     return Roc(failures / failures[-1], successes / successes[-1])
@@ -39,8 +41,10 @@ def risk_groups(links: np.ndarray, trials: np.ndarray, count: int) -> list[np.nd
     and tied rows stay together.
     """
     order, ends = _tied_runs(links, trials)
+    # The trials up to the end of each run of ties, and the totals at which equal groups would end.
     reached = trials[order].cumsum()[ends]
     marks = reached[-1] * np.arange(1, count) / count
+    # Each group ends with the run that reaches its mark, and the next starts one place later.
     cuts = np.unique(ends[np.searchsorted(reached, marks)]) + 1
     return [group for group in np.split(order, cuts) if len(group)]
 

@@ -40,9 +40,11 @@ def mark_separated(members: np.ndarray, separates: Callable[[np.ndarray], bool])
         if len(models) > _MODELS_FOR_A_FIT * np.count_nonzero(in_any):
             # It pays to leave out each term that the separation does not need, by a fit for each.
             for term in np.flatnonzero(in_any & ~in_all):
+                # Take the term out, and put it back if the model without it is no longer separated.
                 in_any[term] = False
                 in_any[term] = not is_separated(in_any.tobytes())
         # Split the set by the term that the fewest of its models hold.
+        # A term that cannot split the set gets the full count, and so is never the least.
         holders = np.where(in_any & ~in_all, members[models].sum(axis=0), len(models))
         holds = members[models, holders.argmin()]
         waiting += [models[holds], models[~holds]]
@@ -86,6 +88,7 @@ def _levels(design: Design, term: int, x: np.ndarray) -> Iterator[tuple[str, np.
     if not np.isin(x, (0.0, 1.0)).all():
         return
     item = design.terms.items[term]
+    # Each factor's levels, by its name. The coding of a plain matrix has none.
     levels = {
         name_of((factor,)): own for factor, own in getattr(design.coding, "levels", {}).items()
     }

@@ -35,6 +35,8 @@ class FitDiagnostics(FitEstimates):
     def standardized_residuals(self) -> pd.Series:
         """Each residual over its standard error; NaN at weight 0, leverage 1 or an exact fit."""
         rows = self._deletions
+        # `scaled` is the weighted residual, or its counterpart under GLS, and this is its standard
+        # error.
         spread = self.sigma * np.sqrt((1 - rows.leverage).where(rows.leverage < 1))
         scaled = rows.scaled.where(rows.weight > 0)
         if self.exact:
@@ -66,11 +68,13 @@ class FitDiagnostics(FitEstimates):
     def cheap_durbin_watson(self) -> float:
         """`durbin_watson` if it is known or its rows are few and at hand, and else NaN."""
         cells = self.n * len(self.selection.design.terms.column_names)
+        # A cached property is among the instance's variables once it has been computed.
         is_known = "durbin_watson" in vars(self)
         if cells > _MOST_CELLS and not is_known:
             return np.nan
         try:
             return self.durbin_watson
+        # The rows are no longer at hand.
         except InputError:
             return np.nan
 

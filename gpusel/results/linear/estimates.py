@@ -56,14 +56,17 @@ class FitEstimates(ChosenModel, LinearModel):
     def exact(self) -> bool:
         """Whether the residuals are nothing but rounding. Then there are no t or p-values."""
         share = self.selection.outcome.models.loss[self.row]
+        # Only a tiny share that is not 0 needs the closer look below.
         if not 0 < share < NEARLY_EXACT_RSS:
             return bool(share == 0)
         # Far from zero, the data's own last digits are a larger share of its spread.
         factor = self.selection.factor.to_host()
         means = factor.x_mean[self.design_columns[self._solution.kept]]
         _, slopes = self._solution.coefficients()
-        size = abs(factor.y_mean[0]) + abs(means) @ abs(slopes)
-        return bool(np.sqrt(self.rss / factor.sum_weights) <= EPS * size)
+        # The magnitude of the numbers that a residual is the difference of. An exact fit leaves
+        # only their last digit.
+        magnitude = abs(factor.y_mean[0]) + abs(means) @ abs(slopes)
+        return bool(np.sqrt(self.rss / factor.sum_weights) <= EPS * magnitude)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -127,6 +130,8 @@ class FitEstimates(ChosenModel, LinearModel):
         columns.
         """
         solution = self._solution
+        # `inverse` is that of the QR's triangle, with a row for each kept column. A column of zeros
+        # in front makes room for the mean's.
         inverse = np.pad(solution.inverse, ((0, 0), (1, 0)))
         # The intercept is the prediction at x = 0.
         of_intercept = solution.zero[0, solution.kept] @ inverse
@@ -147,6 +152,7 @@ class FitEstimates(ChosenModel, LinearModel):
             length = lengths(np, self._shift.raw_root(self.design_columns.tolist(), root))
         if design.intercept:
             length = np.r_[np.nan, length]
+        # An orthogonal column's coefficient would have the variance σ² over its squared length.
         return (lengths(np, self._covariance_root().T) * length) ** 2
 
     def _errors(self) -> np.ndarray:

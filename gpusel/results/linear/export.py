@@ -74,6 +74,7 @@ def to_statsmodels(
         theirs = linear_model.WLS(endog, exog, weights)
     results = theirs.fit()
     tss = float(model.factor.y_length[0]) ** 2
+    # The RSS must agree to six digits. The share of the TSS allows for an exact fit.
     if theirs.rank < x.shape[1] or abs(results.ssr - rss) > 1e-6 * rss + 1e-12 * tss:
         raise InputError(
             "statsmodels loses some of this model's columns to rounding, so it would be another "
@@ -96,4 +97,5 @@ def set_covariance(
     unwrapped.cov_kwds = {"use_t": True, "description": f"Standard errors are robust ({name})"}
     unwrapped.cov_params_default = vcov
     unwrapped.df_resid_inference = df
+    # Whatever statsmodels has computed so far used the old covariance.
     unwrapped._cache.clear()

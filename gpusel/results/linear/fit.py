@@ -70,6 +70,7 @@ class Fit(FitInference, FitDiagnostics):
         unit = np.eye(1 + len(self._solution.kept))
         if not self.selection.design.intercept:
             unit = unit[:, 1:]
+        # Row 0 of `unit` stands for the intercept, and the others for the kept columns.
         recoding = pd.DataFrame(self._by_coefficient(unit[0], unit[1:]), self._labels())
         results = export.to_statsmodels(
             self._model("statsmodels"), self._members, recoding, self.rss

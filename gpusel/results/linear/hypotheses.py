@@ -64,6 +64,7 @@ class Effects:
             containing = [terms[place].positions for place in term.containers]
             later = np.concatenate([NO_COLUMNS, *containing])
             others = np.setdiff1d(everything, np.r_[term.positions, later])
+            # What the term adds to the others, and then what its interactions add to both.
             _, own, beyond = self.added_directions([others, term.positions, later])
             tests.append(self.test(own, beyond))
         return tests
@@ -85,9 +86,11 @@ class Effects:
         no direction for an aliased column.
         """
         columns = self._columns if self._keeps_parents(steps) else self._raw_columns
+        # What is left of each column beyond those before it, and whether that adds to the rank.
         left, adds = orthogonalise(columns[:, np.concatenate(steps)])
         ends = np.cumsum([len(step) for step in steps])
         directions = []
+        # `own` has one step's places among the joined columns.
         for own in np.split(np.arange(ends[-1]), ends[:-1]):
             added = left[:, own[adds[own]]]
             directions.append(added / np.linalg.norm(added, axis=0))
@@ -125,6 +128,7 @@ class Effects:
         # The meat's first coordinate is the intercept's.
         covariance = sandwich.covariance(np.pad(directions.T, ((0, 0), (1, 0))))
         variances, axes = np.linalg.eigh(covariance)
+        # The eigenvalues rise, so this compares the least with the greatest.
         if variances[0] <= _SINGULAR * variances[-1]:
             return np.nan
         effects = (self._effects / self.sigma) @ directions @ axes
@@ -201,6 +205,7 @@ class Effects:
     @cached_property
     def _effects(self) -> np.ndarray:
         """(rank,): the response's component along each of the orthonormal directions."""
+        # `qty` is the response in the rows of the Factor, and there is only one response.
         return self.model.factor.qty[:, 0] @ self._basis
 
     @cached_property
@@ -224,6 +229,7 @@ class Effects:
         assert shift is not None
         raw = shift.raw_root(self.model.columns.tolist(), self._basis.T @ self._root)
         length = np.linalg.norm(raw, axis=0)
+        # Each column gets the length 1, and one of zeros stays as it is.
         return raw / np.where(length > 0, length, np.inf)
 
 

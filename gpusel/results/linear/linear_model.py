@@ -151,6 +151,7 @@ class LinearModel(centring.Centrable):
         if self._levels is not None:
             names[self._levels.first] = self._levels.name
         elif design.terms.constant in self._members:
+            # Without a first factor, the constant is the model's first column.
             names[0] = wording.BASELINE
         return coefficient_labels(names, design.intercept)
 
@@ -167,6 +168,7 @@ class LinearModel(centring.Centrable):
             values = self._unshifted(self._shift, values)
         if self.selection.design.intercept:
             return values
+        # Without an intercept its row goes, and any first factor gets a coefficient for each level.
         return values[1:] if self._levels is None else self._levels.recode(values[1:])
 
     def _unshifted(self, shift: Shift, values: np.ndarray) -> np.ndarray:
@@ -176,8 +178,10 @@ class LinearModel(centring.Centrable):
         aliased, its share goes to the columns that it depends on.
         """
         columns = self.design_columns.tolist()
+        # Their rows in `values`, which come after the intercept's.
         aliased = 1 + self._solution.aliased
         values = shift.restore(columns, values)
+        # An aliased coefficient is still NaN unless the expansion gave it something.
         if not np.isnan(values[aliased]).all():
             passed_on = self._solution.passing_on(shift, columns) @ np.nan_to_num(values[aliased])
             values = values + passed_on
@@ -203,6 +207,7 @@ class LinearModel(centring.Centrable):
         encoded = new_rows(design, factor, new, self._members, offset, unseen)
         solution = self._solution.on(backend)
         z = solution.standardise(backend.asarray(encoded.x))
+        # `explained` is measured from `y_origin`, so that a large mean costs no digits.
         fit = solution.explained(z) + solution.y_origin
         if encoded.offset is not None:
             fit = fit + backend.asarray(encoded.offset)

@@ -32,6 +32,7 @@ class FirstFactor(NamedTuple):
         """
         values = values.copy()
         own = np.r_[self.first, self.others]
+        # An aliased level's NaN counts as 0, so that it does not spread to the other levels.
         values[own] = np.nan_to_num(values[own])
         values[self.others] += values[self.first]
         values[self.length == 0] = np.nan
@@ -48,6 +49,7 @@ def place_constant(terms: Terms, members: list[int], factor: Factor, size: int) 
     if terms.constant not in members:
         return members
     others = [term for term in members if term != terms.constant]
+    # The first column of each factor whose first level has no column.
     starts = {columns[0] for _, columns in terms.first_levels}
     for place, term in enumerate(others):
         if starts.intersection(terms.items[term].columns):
@@ -69,6 +71,7 @@ def first_factor(terms: Terms, columns: np.ndarray, factor: Factor) -> FirstFact
     held = [(name, own) for name, own in terms.first_levels if own[0] in place]
     if not held:
         return None
+    # The model's first such factor: the name of its first level, and the columns of its others.
     name, own = held[0]
     first = place[terms.items[terms.constant].columns[0]]
     others = [place[column] for column in own]
@@ -78,6 +81,8 @@ def first_factor(terms: Terms, columns: np.ndarray, factor: Factor) -> FirstFact
     root = factor.root[:, columns]
     first_level = root[:, first] - root[:, others].sum(axis=1)
     length = factor.x_length[columns]
+    # A level's squared length, over the constant's, is its share of the rows. An empty level gets
+    # the length 0.
     share_of_rows = ((first_level / length[first]) ** 2).sum()
     length[first] *= np.sqrt(share_of_rows) if share_of_rows > EMPTY_LEVEL else 0.0
     return FirstFactor(name, first, np.array(others), length)

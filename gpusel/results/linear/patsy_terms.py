@@ -36,6 +36,7 @@ class Recoder(NamedTuple):
         design = self.design
         terms = design.terms
         mixing = self.mixing[:, wanted]
+        # Row 0 of the mixing is the intercept's, if there is one, and is added at the end.
         slopes = mixing[1:] if design.intercept else mixing
         is_needed = slopes.any(axis=1)
         needed = self.columns[is_needed].tolist()
@@ -74,6 +75,7 @@ class _Term(patsy.Term):
     """Its factors are its own and those of the terms that it contains, for tests of type II."""
 
     def name(self) -> str:
+        # The first factor is the term's own.
         return self.factors[0].name()
 
 
@@ -88,6 +90,7 @@ class _DataWithTerms(PandasData):
         """patsy's description of the model: which columns each term has, and what it contains."""
         codings = {}
         if self.has_intercept:
+            # The intercept has no factors, no contrasts and one column.
             codings[patsy.INTERCEPT] = [patsy.SubtermInfo([], {}, 1)]
         infos = {}
         for place, factor in enumerate(self.factors):
@@ -110,8 +113,10 @@ def give_terms(
     """
     design = recoder.design
     n_intercepts = int(design.intercept)
+    # Each estimated coefficient's position once the aliased ones are left out.
     their_position = np.cumsum(is_estimated) - 1
     terms = term_columns(design, members)
+    # The terms that have some coefficient left. statsmodels is not told of the others.
     held = [
         place
         for place, term in enumerate(terms)
@@ -125,6 +130,7 @@ def give_terms(
         containers = [held.index(other) for other in term.containers if other in held]
         factors.append(_Factor(term.name, positions, containers, recoder))
     theirs.formula = design.coding.formula(members)
+    # The subclass adds only patsy's description, so the data can stay as it is.
     theirs.data.__class__ = _DataWithTerms
     theirs.data.factors = factors
     theirs.data.has_intercept = design.intercept

@@ -83,11 +83,18 @@ def _refine(
         residual = _subtract_product(residual, high, steps[-1]) - low @ steps[-1]
         weighted = weights * residual
         gradient = _column_products(high, weighted) + weighted @ low
+        # Entry 0 is the constant's. The others are centred and scaled, as the QR's columns were.
         standard_gradient = (gradient[1:] - centre * gradient[0]) / length
+        # The normal equations, solved by the inverse R⁻¹ of the triangle: R⁻¹R⁻ᵀ times the
+        # gradient.
         slopes = solution.inverse @ (standard_gradient @ solution.inverse) / length
+        # The weighted mean of the residuals, since `mean_variance` is 1 over the sum of the
+        # weights, or 0 without an intercept.
         mean = gradient[0] * solution.mean_variance
         steps.append(np.r_[mean - centre @ slopes, slopes])
 
+    # The intercept is each step's fit at the origin less its slopes times the origin, summed with
+    # only one rounding.
     parts_at_zero = _exact_product(np.array(steps), np.r_[1.0, -origin])
     intercept = math.fsum(np.ravel(parts_at_zero))
     slopes = np.sum(steps, axis=0)[1:]
@@ -102,6 +109,7 @@ def _column_products(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
 
 def _power_of_two(values: np.ndarray) -> np.ndarray:
     """The next power of 2 above each value, as a unit that divides without rounding."""
+    # frexp gives a mantissa below 1, and then the exponent.
     return np.ldexp(1.0, np.frexp(values)[1])
 
 
@@ -136,6 +144,7 @@ def _halves(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     The parts have at most 26 bits each, so `_exact_product` can multiply them without rounding.
     """
+    # A float has 53 bits, and this factor splits them after the first 26.
     spread = values * (2.0**27 + 1)
     high = spread - (spread - values)
     return high, values - high

@@ -118,6 +118,8 @@ def make_sandwich(
             # HC1 corrects for the degrees of freedom that the fit has used.
             meats = [meat * (n - 1) / df for meat in meats]
         name = f"{kind}, in {' by '.join(f'{count:,}' for count in counts)} clusters"
+        # With clusters, t has one degree of freedom less than their number, or the smaller number
+        # of two.
         if len(counts) == 2:
             return _of_two_ways(name, meats, min(counts) - 1, coefficients)
         return Sandwich(name, positive_root(meats[0]), counts[0] - 1)
@@ -133,6 +135,7 @@ def make_sandwich(
         of_block = partial(_meat, model.columns, model.solution, model.design.backend, sigma, power)
         meat = model.design.rows.map_reduce(of_block, operator.add)
     if kind == "HC1":
+        # HC1 corrects for the degrees of freedom that the fit has used.
         meat *= n / df
     return Sandwich(name, positive_root(meat), df)
 
@@ -190,6 +193,7 @@ def _by_clusters(
     groupings = cluster_codes(model.design, cluster, counted)
     counts = [int(codes.max()) + 1 for codes in groupings]
     if len(groupings) == 2:
+        # One number for each pair of clusters. The pairs that occur are then numbered from 0.
         cells = groupings[0] * counts[1] + groupings[1]
         _, cell_codes = np.unique(cells, return_inverse=True)
         groupings.append(cell_codes)
@@ -209,6 +213,7 @@ def _by_lags(
     design = model.design
     rows, counted = model.rows()
     described = f"Newey-West to lag {lags:,}"
+    # The design's own order serves if the search was given one, or if at lag 0 no order matters.
     if options.time is None and options.series is None and (design.series_note or lags == 0):
         timeline = design.timeline()
     else:
@@ -233,6 +238,7 @@ def _meat(
     block: Block,
 ) -> np.ndarray:
     """One block's part of the meat of independent rows."""
+    # A square, with a coordinate for the intercept and one for each kept column.
     meat = np.zeros((1 + len(solution.kept),) * 2)
     for slab in slabs(block, columns, backend):
         rows, _ = whitened.of_slab(solution, backend, slab)
@@ -285,8 +291,10 @@ def _clustered(rows: np.ndarray, codes: np.ndarray, sigma: float, power: float) 
     sizes = np.bincount(codes)
     starts = sizes.cumsum() - sizes
     if not power:
+        # HC0 and HC1 have the power 0. `reduceat` sums each cluster's run of rows.
         sums = np.add.reduceat(_scores(by_cluster, sigma, 0.0), starts)
         return _cross(sums) * len(sizes) / (len(sizes) - 1)
+    # A square, with a coordinate for each column of `rows` but the residuals'.
     meat = np.zeros((rows.shape[1] - 1,) * 2)
     for size in np.unique(sizes):
         members = starts[sizes == size, None] + np.arange(size)
@@ -303,9 +311,12 @@ def _of_equal_clusters(clusters: np.ndarray, sigma: float, power: float) -> np.n
     """
     left, singular, right = np.linalg.svd(clusters[..., :-1], full_matrices=False)
     leverages = singular**2
+    # (clusters, 1, size): each cluster's residuals as a row. That axis of 1 is dropped from the
+    # scores.
     residuals = clusters[:, None, :, -1] / sigma
     inflated = (residuals @ left) * (singular * _inflation(leverages, power))[:, None]
     scores = (inflated @ right)[:, 0]
+    # A direction of leverage 1 has no residual to tell its variance, and counts at σ².
     return _cross(scores) + _cross(right[leverages > FULL_LEVERAGE])
 
 
@@ -320,6 +331,7 @@ def _newey_west(scores: np.ndarray, timeline: Timeline, lags: int) -> np.ndarray
     width = lags + 1
     # Rows that are a window apart share none, so any longer gap can be closed to that.
     gaps = np.minimum(timeline.distances(), width).astype(np.int64)
+    # Each row's time, and then the running totals of the scores in that order, from 0.
     steps = np.r_[0, gaps.cumsum()]
     totals = np.zeros((len(scores) + 1, scores.shape[1]))
     np.cumsum(scores[timeline.order], axis=0, out=totals[1:])
@@ -328,4 +340,5 @@ def _newey_west(scores: np.ndarray, timeline: Timeline, lags: int) -> np.ndarray
     entered = np.searchsorted(steps, changes[:-1], side="right")
     departed = np.searchsorted(steps + width, changes[:-1], side="right")
     sums = totals[entered] - totals[departed]
+    # Each sum holds for all the windows until the next change, and counts that many times.
     return _cross(sums * np.sqrt(np.diff(changes) / width)[:, None])

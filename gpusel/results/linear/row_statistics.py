@@ -58,6 +58,7 @@ def map_slabs(
 
 def slabs(block: Block, columns: np.ndarray, backend: Backend) -> Iterator[Block]:
     """Some columns of a block, a few rows at a time, so that X is never copied whole."""
+    # A row has a cell for each column, and one for the response.
     height = max(backend.block_cells() // (len(columns) + 1), _FEWEST_SLAB_ROWS)
     for start in range(0, len(block.x), height):
         rows = slice(start, start + height)
@@ -94,6 +95,7 @@ def _statistics(solution: Solution, backend: Backend, slab: Block) -> np.ndarray
     weight = xp.ones_like(fitted) if slab.weights is None else slab.weights
     variance = solution.variance(z)
     leverage = weight * variance
+    # A leverage that is 1 but for rounding becomes exactly 1, which the other diagnostics test for.
     leverage = xp.where(leverage > FULL_LEVERAGE, 1.0, leverage)
     return backend.to_host(xp.stack([fitted, residual, leverage, weight, variance]))
 
@@ -104,5 +106,6 @@ def _press(solution: Solution, backend: Backend, slab: Block) -> float:
     if (leverage == 1).any():  # the other rows say nothing about this one
         return np.inf
     error = np.sqrt(weight) * residual / (1 - leverage)
+    # A row of weight 0 may have a residual of NaN.
     error = error[weight > 0]
     return float(error @ error)

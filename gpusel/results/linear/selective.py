@@ -51,6 +51,7 @@ def selective_table(
     directions = _directions(fit) * standard_sigma
 
     coef = fit.coef
+    # For each coefficient: p, and then its two limits in standard errors from the estimate.
     found = np.full((3, len(coef)), np.nan)
     for place in np.flatnonzero(coef.notna()).tolist():
         line = Line(contest, directions[place])
@@ -83,6 +84,7 @@ def _directions(fit: FitEstimates) -> np.ndarray:
     solution = fit._solution
     standard = fit.selection.factor.to_host().standard_root()
     basis = standard[:, fit.design_columns[solution.kept]] @ solution.inverse
+    # Column 0 belongs to the response's mean, which no choice of a model depends on.
     unit_rows = root[:, 1:] / lengths(np, root.T)[:, None]
     return unit_rows @ basis.T
 
@@ -99,6 +101,7 @@ def _along(line: Line, t: float, df: float, level: float) -> tuple[float, float,
     """
     line.search(-_FIRST_REACH, _FIRST_REACH)
     while True:
+        # `lost` has the intervals in which another model is known to win.
         estimate = Truncated(line.lost, df)
         lower, upper = estimate.interval(level)
         unsearched = line.open_pieces()
@@ -117,6 +120,7 @@ def _ceiling(fit: FitEstimates) -> np.ndarray:
     winner = fit.selection.outcome.models.take([fit.row])
     sizes = np.arange(problem.full_size + 1)
     criterion = goal.criterion if fit.criterion is None else fit.criterion
+    # A model that was chosen within its size has rivals only of that size.
     if criterion is None:
         return np.where(sizes == fit.size, winner.loss[0], -1.0)
     largest = problem.full_size if goal.max_size is None else goal.max_size

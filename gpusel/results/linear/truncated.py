@@ -45,6 +45,7 @@ def log_masses(intervals: np.ndarray, df: float) -> np.ndarray:
     from_near_end, from_far_end = log_tail(mirrored, df)
     log_share_beyond = np.minimum(from_far_end - from_near_end, 0.0)
     with np.errstate(divide="ignore"):
+        # ln(near - far), as ln near + ln(1 - far / near).
         return from_near_end + np.log(-np.expm1(log_share_beyond))
 
 
@@ -56,10 +57,12 @@ class Truncated:
 
     def __init__(self, gaps: np.ndarray, df: float) -> None:
         self.df = df
+        # No gap holds the estimate, so the sign of its ends' sum says on which side it lies.
         is_below = gaps.sum(axis=1) < 0
         # The possible values are the pieces between the gaps, with one more cut at the estimate.
         ends = np.r_[-np.inf, gaps[is_below].ravel(), 0.0, 0.0, gaps[~is_below].ravel(), np.inf]
         self.pieces = ends.reshape(-1, 2)
+        # The pieces below the estimate are one more than the gaps there.
         self.n_below = int(is_below.sum()) + 1
 
     def log_sides(self, mean: float) -> np.ndarray:
@@ -80,15 +83,18 @@ class Truncated:
         The others are too improbable to be worth a search.
         """
         smaller, larger = self.log_sides(mean)
+        # Each piece is weighed against all the probability on its own side of the estimate.
         own_side = np.where(pieces.sum(axis=1) > 0, larger, smaller)
         return log_masses(pieces - mean, self.df) > own_side + np.log(_NEGLIGIBLE)
 
     def p_value(self, mean: float) -> float:
         """The two-sided p-value of the hypothesis that the true value is `mean`."""
+        # Twice the smaller of the two sides' probabilities.
         return 2 * special.expit(-abs(self.log_odds(mean)))
 
     def interval(self, level: float) -> tuple[float, float]:
         """The confidence limits, between which a test at this level rejects no mean."""
+        # At each limit, one side has the probability (1 - level) / 2.
         log_odds = special.logit((1 + level) / 2)
         return self._mean_at(log_odds), self._mean_at(-log_odds)
 
@@ -99,6 +105,7 @@ class Truncated:
         brackets that mean in the end.
         """
         near = 0.0
+        # `far` starts on the side where the mean lies, and doubles until it has passed it.
         far = 1.0 if self.log_odds(0.0) > odds else -1.0
         while (self.log_odds(far) - odds) * far > 0:
             near = far

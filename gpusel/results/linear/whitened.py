@@ -59,6 +59,7 @@ def basis(solution: Solution, z: np.ndarray) -> np.ndarray:
 
     The first column belongs to the intercept, and is 0 if there is none.
     """
+    # `mean_variance` is 1 over the sum of the weights, so under those this column has the length 1.
     constant = np.full(len(z), solution.mean_variance**0.5)
     return np.column_stack([constant, z[:, solution.kept] @ solution.inverse])
 
@@ -88,6 +89,7 @@ def deletions(model: LeastSquares) -> tuple[np.ndarray, np.ndarray]:
     assert whitening is not None
     rows = whitening.whiten(rows, transposed=True) / np.sqrt(whitening.precisions())[:, None]
     leverage = np.zeros(len(counted))
+    # The last column has the residuals, and the others span the model.
     leverage[counted] = (rows[:, :-1] ** 2).sum(axis=1)
     leverage[leverage > FULL_LEVERAGE] = 1.0
     scaled = np.zeros(len(counted))
@@ -106,6 +108,7 @@ def durbin_watson(model: LeastSquares) -> float:
         differences = np.diff(residuals)
     else:
         timeline = model.design.timeline().take(counted)
+        # The distance from the end of one series to the start of the next is infinite.
         in_one_series = np.isfinite(timeline.distances())
         differences = np.diff(residuals[timeline.order])[in_one_series]
     return float((differences @ differences) / (residuals @ residuals))

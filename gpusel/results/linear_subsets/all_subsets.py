@@ -93,6 +93,7 @@ class AllSubsets(EveryModel[Any, Fit], LinearSelection):
         # A criterion is linear in the RSS or in its logarithm, so a mean of the RSS gives its own.
         is_logarithmic = name in LIKELIHOODS or not isinstance(name, str)
         mean = np.exp(total_log / count) if is_logarithmic else total / count
+        # Rounding must not take the mean outside the range.
         return np.array([least, np.clip(mean, least, greatest), greatest])
 
     def _printed_statistics(self) -> list[str]:

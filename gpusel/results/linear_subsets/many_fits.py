@@ -30,11 +30,14 @@ def coefficients_of_many(
     owner = np.zeros(factor.p, dtype=np.intp)
     for term, item in enumerate(design.terms.items):
         owner[list(item.columns)] = term
+    # The design's columns that any model holds, and which of those each model holds.
     used = np.flatnonzero(models.members.any(axis=0)[owner])
     held = models.members[:, owner[used]]
 
+    # A model takes a cell for each of those columns, and one for the intercept, which comes first.
     pieces = cut(len(held), len(used) + 1)
     values = np.vstack([_solve(design, factor, used, held[some], k) for some in pieces])
+    # A model has an aliased column if it has more columns than its size, or if the solve found one.
     is_aliased = (held.sum(axis=1) > models.size) | np.isnan(values).any(axis=1)
     values[:, 1:][~held] = np.nan
 
@@ -57,6 +60,7 @@ def _solve(
     `k` is the ridge parameter. The results are in the data's units, about the origin zero.
     """
     standard = factor.standard_root()[None, :, used]
+    # The standard response in the rows of the Factor, once for each model.
     response = np.broadcast_to(factor.qty[:, 0] / factor.y_length[0], (len(held), len(factor.qty)))
     # The stack has only one design, so every model has the index 0.
     one_design = np.zeros(len(held), dtype=np.intp)

@@ -40,6 +40,7 @@ def _of_block(
     The block's rows are put into the problem's columns. Each model then takes them along its own
     orthonormal directions, which gives their residuals and leverages without a refit.
     """
+    # A fit without coefficients, which has the means and lengths that standardise rows.
     blank = coordinates.blank
     root_weights = np.sqrt(1.0 if block.weights is None else backend.to_host(block.weights))
     standard = blank.standardise(backend.to_host(block.x))
@@ -49,8 +50,12 @@ def _of_block(
     leverage_of_mean = np.broadcast_to(blank.mean_variance * root_weights**2, response.shape)
 
     press = np.zeros(len(models.size))
+    # The models come in sets of one shape: their positions, and their (models, columns) in the
+    # problem.
     for which, held in alike(problem, models):
         to_orthonormal, basis = bases(problem.matrix, held, int(models.size[which[0]]))
+        # (models, 1, rank): the response, which is the matrix's last column, along each model's
+        # directions.
         effects = (problem.matrix[:, -1] @ basis)[:, None, :]
         for rows in cut(len(response), held.size + len(held)):
             orthonormal = to_orthonormal @ columns[:, rows][held]  # (models, rank, rows)

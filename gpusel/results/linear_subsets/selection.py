@@ -44,6 +44,7 @@ class LinearSelection(Selection[Any, Fit]):
         """The log-likelihood of some rows of the table, from AIC = 2 parameters - 2 ln L."""
         scale = self.problem.scale
         parameters = self.outcome.models.size[rows].astype(np.int64) + scale.intercept
+        # `other_parameters` counts those that are no coefficients, such as σ².
         return parameters + scale.other_parameters - self.statistic("aic", rows) / 2
 
     def _coefficients(self, rows: np.ndarray) -> pd.DataFrame:

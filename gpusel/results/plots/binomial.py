@@ -31,6 +31,7 @@ def plot_calibration(
     with the number of `trials`.
     """
     ax = _with_diagonal(ax)
+    # Wilson's interval pulls the share towards 1/2, as if there were z² more trials.
     pull = _NORMAL_QUANTILE**2 / trials
     middle = (observed + pull / 2) / (1 + pull)
     half = np.sqrt(pull * observed * (1 - observed) + pull**2 / 4) / (1 + pull)

@@ -67,6 +67,7 @@ def _qq(ax: Axes, rows: pd.DataFrame) -> None:
     from scipy.special import ndtri
 
     ordered = rows.standardized.sort_values()
+    # Each of the n rows stands at the middle of its own 1/n of the probability.
     quantiles = ndtri((np.arange(len(ordered)) + 0.5) / len(ordered))
     ax.axline((0, 0), slope=1, **_GUIDE)
     _scatter(ax, pd.Series(quantiles, ordered.index), ordered, extremity=ordered.abs())
@@ -90,8 +91,12 @@ def _leverage(ax: Axes, rows: pd.DataFrame) -> None:
 
 def _cook_contour(ax: Axes, q: int) -> None:
     """Draw where Cook's distance is 0.5 for q coefficients, if that is within the axes."""
+    # Up to the right edge of the axes. The first point, 0, is left out, since it would divide.
     leverage = np.linspace(0, min(ax.get_xlim()[1], 1), 200)[1:]
+    # Cook's distance is residual² leverage / (q (1 - leverage)), here solved for the residual.
     contour = np.sqrt(0.5 * q * (1 - leverage) / leverage)
+    # The contour falls to the right. Its last point is 0 if the leverage is 1, so the one before is
+    # tested.
     if 0 < contour[-2] < np.abs(ax.get_ylim()).max():
         style: dict[str, Any] = {"color": MARK, "linestyle": ":", "linewidth": 1, "scalex": False}
         ax.plot(leverage, contour, **style, label="Cook's distance 0.5")

@@ -53,6 +53,7 @@ def plain(name: object, most: int = 40) -> str:
     text = visible(str(name))
     if len(text) > most:
         start = text[: most // 2]
+        # One of the `most` letters is kept for the ellipsis.
         end = text[len(text) - (most - 1) // 2 :]
         text = f"{start}…{end}"
     return text.replace("$", r"\$")
@@ -124,10 +125,13 @@ def labelled_rows(ax: Axes | None, names: Iterable[object], width: float = 4.5) 
     if len(set(labels)) < len(set(names)):  # they differ only in what was cut out
         labels = [plain(name, most=120) for name in names]
     margin = _INCHES_PER_LETTER * max(map(len, labels), default=0)
+    # In inches: 1.2 for the axis and the margins, and at least 2.4 in all.
     height = max(2.4, 1.2 + _INCHES_PER_LABEL * len(labels))
     ax = get_axes(ax, (width + margin + 0.5, height))
+    # The height of one line in points, of which an inch has 72. A label fills at most 85% of it.
     points_each = ax.bbox.height / ax.figure.dpi * 72 / max(len(labels), 1)
     ax.set_yticks(np.arange(len(labels)), labels, fontsize=min(9.0, 0.85 * points_each))
+    # The axis runs downwards, with half a line to spare at each end.
     ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
     return with_glyphs(ax)
@@ -148,6 +152,7 @@ def profile(values: pd.Series, label: str, ax: Axes | None = None) -> Axes:
     That suits ordered columns, such as a spectrum's. `label` names the values on the y axis.
     """
     ax = get_axes(ax, _PROFILE_SIZE)
+    # Each value's step is centred on its position.
     edges = np.arange(len(values) + 1) - 0.5
     ax.stairs(values.to_numpy(), edges, fill=True, color=MAIN, edgecolor=MAIN, linewidth=0.6)
     ax.axhline(0, color=MUTED, linewidth=0.6, zorder=0)
@@ -171,13 +176,16 @@ def share_bars(
         return ax
     shown = shares.sort_values(ascending=False, kind="stable")
     if len(shown) > MOST_LABELS:
+        # Of very many terms, only those with some share are shown, and at least one.
         shown = shown.iloc[: np.clip((shown > 0).sum(), 1, MOST_LABELS)]
     ax = labelled_rows(ax, shown.index)
     bars = ax.barh(np.arange(len(shown)), shown.to_numpy(), height=0.7, color=MAIN)
-    size = ax.get_yticklabels()[0].get_fontsize() if len(shown) else None
-    ax.bar_label(bars, fmt="%.2f", padding=3, fontsize=size)
+    font_size = ax.get_yticklabels()[0].get_fontsize() if len(shown) else None
+    ax.bar_label(bars, fmt="%.2f", padding=3, fontsize=font_size)
+    # Beyond this line, a term is more often in than out.
     ax.axvline(0.5, color=MUTED, linestyle="--", linewidth=0.8, zorder=0)
     if len(shown) < len(shares):
         label += f" (the highest {len(shown)} of {len(shares):,} terms)"
+    # The room beyond 1 is for the bars' labels.
     ax.set(xlim=(0, 1.1), xticks=np.linspace(0, 1, 6), xlabel=label)
     return ax

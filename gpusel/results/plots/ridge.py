@@ -42,6 +42,8 @@ def plot_ridge(
         return _l_curve(plotting.get_axes(ax), curves, k, rule)
     width, height = plotting.FIGURE_SIZE
     if kind in ("trace", "vif"):  # room for the names
+        # In inches: a margin, and a letter's width for each of up to 40 letters of the longest
+        # name.
         width += 0.5 + 0.055 * min(max(map(len, curves.columns)), 40)
     ax = plotting.get_axes(ax, (width, height))
     ax.set(xscale="log", xlim=curves.index[[0, -1]], xlabel="Ridge parameter k")
@@ -73,6 +75,7 @@ def _l_curve(ax: Axes, curves: pd.DataFrame, k: float, rule: str) -> Axes:
 
 def _near(curves: pd.DataFrame, k: float) -> pd.Series:
     """The curves' values at the first k that is at least this one, or else at their last."""
+    # Searching all but the last k makes that one the answer for anything beyond them.
     return curves.iloc[curves.index[:-1].searchsorted(k)]
 
 
@@ -85,10 +88,14 @@ def _choice(k: float, rule: str) -> str:
 def _vif(ax: Axes, curves: pd.DataFrame, limit: float) -> None:
     """Draw each column's variance inflation factor over k, with a line at the `limit`."""
     vif = curves.to_numpy()
+    # Row 0 is at the least k. The VIFs fall towards 0, so the axis follows them only to 1/300 of
+    # their start, or of the limit.
     bottom = min(vif[0].max(), limit) / 300
     top = max(vif.max(), limit) * 2
     ax.set(yscale="log", ylim=(bottom, top))
     ax.axhline(limit, color=MUTED, linestyle=":", linewidth=1.0, zorder=0)
+    # In this frame x is a share of the width, so the label is at the right edge, just above the
+    # line.
     beside = ax.get_yaxis_transform()
     ax.text(0.99, limit * 1.1, f"limit {limit:g}", transform=beside, ha="right", color="0.4")
     _named_curves(ax, curves.where(vif > 0), importance=vif[0])
@@ -105,6 +112,8 @@ def _error_curve(ax: Axes, k: np.ndarray, error: np.ndarray, chosen: float) -> N
     least = error.min()
     rises = error[[0, -1]] - least  # from the dip to each end
     rise_to_choice = (error[is_chosen] - least).sum()
+    # The axis shows four times the smaller rise, at least 5% of the error, and the choice with
+    # room.
     height = max(4 * rises.min(), 0.05 * least, 2 * rise_to_choice)
     if rises.min() > 0 and height < error.max() - least:
         ax.set_ylim(least - 0.05 * height, least + height)
@@ -138,6 +147,7 @@ def _named_curves(ax: Axes, table: pd.DataFrame, importance: np.ndarray) -> None
     order = np.argsort(-importance, kind="stable")
     others = order[_MOST_NAMED:]
     named = order[:_MOST_NAMED]
+    # A curve that has no start, such as a constant column's VIF, has nothing to put a name at.
     named = np.sort(named[np.isfinite(curves[0, named])])
     if len(others):
         evenly = np.linspace(0, len(others) - 1, min(len(others), _MOST_CURVES))
@@ -169,6 +179,7 @@ def _label_starts(ax: Axes, names: list[str], starts: np.ndarray) -> None:
     # Heights are shares of the axes' height from here on.
     to_shares = ax.transData - ax.transAxes
     heights = np.clip(to_shares.transform(points)[:, 1], 0.0, 1.0)
+    # The height of a line of text, with a spacing of 1.3. An inch has 72 points.
     line = 1.3 * _LABEL_POINTS / 72 * ax.figure.dpi / ax.bbox.height
     labels = [plain(name) for name in names]
     if len(set(labels)) < len(labels):  # they differ only in what was cut out
@@ -215,6 +226,7 @@ def _mark_choice(ax: Axes, k: float, rule: str) -> None:
         text = f"← {text}"
     elif k > high:
         text = f"{text} →"
+    # How far along the logarithmic axis the line is. Near an end, the text runs inwards.
     share = (np.log(place) - np.log(low)) / (np.log(high) - np.log(low))
     if share < 0.25:
         alignment = "left"

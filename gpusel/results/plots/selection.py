@@ -101,6 +101,7 @@ def plot_terms(
     colour_of_model = np.where(chosen, 2, 1)
     cells = members[:, shown].T * colour_of_model
 
+    # In inches: 0.22 for each model, within the limits of a readable figure.
     width = float(np.clip(0.22 * len(members), 3.5, 9.0))
     # In a caller's Axes, the labels of the terms may yet take half the width.
     room = width if ax is None else max(0.5 * ax.bbox.width / ax.figure.dpi, 1.0)
@@ -116,6 +117,7 @@ def plot_terms(
     places = f"Place by {criterion_label}, among the models kept"
     ax.set_xlabel(places if sizes is None else "Size")
     if chosen.any():
+        # This draws nothing, and only gives the legend its entry.
         ax.plot([], [], "s", color=MARK, label=f"Chosen by {criterion_label}")
         plotting.legend_above(ax)
     ax.spines[:].set_visible(False)
@@ -134,6 +136,7 @@ def _draw_long_map(
     positions, labels = plotting.some_names(names, _MOST_ORDERED_LABELS)
     ax = plotting.get_axes(ax, (width + 1.5, 6.0))
     terms, models = np.nonzero(cells)
+    # A line spans nine tenths of its model's column, which leaves a gap between the models.
     ax.hlines(terms, models - 0.45, models + 0.45, colors=colours(cells[terms, models]), lw=1.5)
     ax.set_yticks(positions, labels, fontsize=9)
     ax.set(xlim=(-0.5, cells.shape[1] - 0.5), ylim=(len(names) - 0.5, -0.5), facecolor=colours(0))
@@ -189,6 +192,8 @@ def _draw_cp_line(ax: Axes, q: np.ndarray, cp: np.ndarray) -> None:
     ends = [q.min(), q.max()]
     ax.plot(ends, ends, "--", color="black", lw=0.8, label="Cp = q")
     low = min(cp.min(), q.min(), 0)
+    # Twice the height of the line's end or of the best model, and 5 more for the sake of small
+    # ones.
     high = 2 * max(q.max(), cp.min()) + 5
     if cp.max() > high:
         ax.set_ylim(low - 0.05 * (high - low), high)
@@ -201,6 +206,7 @@ def _spread_low_values(ax: Axes, values: np.ndarray) -> None:
     if low > 0 and high > _WIDE_RANGE * low:
         ax.set_yscale("log")
         ax.yaxis.set_major_formatter("{x:g}")
+        # Up to about two and a half decades, there is room for ticks at 2 and 5 as well.
         few_decades = high < 300 * low
         ax.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if few_decades else (1,)))
         ax.yaxis.set_minor_formatter(NullFormatter())

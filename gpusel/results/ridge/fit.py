@@ -37,6 +37,7 @@ if TYPE_CHECKING:
 
 def _statistic(name: str, doc: str) -> Any:
     """An attribute of a RidgeFit that is its value of one of a Path's statistics."""
+    # A Path's arrays are (values of k, responses), and `_point` has one of each.
     return property(lambda fit: float(ridge_tables.statistic(fit._point, name)[0, 0]), doc=doc)
 
 
@@ -70,6 +71,7 @@ class RidgeFit(Centrable):
 
     @property
     def response(self) -> str:
+        # The spectrum's `responses` is a slice of the design's, here of just one.
         return self.design.responses[self.spectrum.responses.start]
 
     @property
@@ -93,22 +95,26 @@ class RidgeFit(Centrable):
     @property
     def sigma2(self) -> float:
         """s², the residual variance of least squares."""
+        # The spectrum has the one response at length 1, and `y_scale` restores its units.
         return float(self.spectrum.sigma2[0] * self.spectrum.y_scale[0] ** 2)
 
     @property
     def coef(self) -> pd.Series:
         """The coefficients in the data's units, the intercept first."""
+        # `_point` is the Path at this k, and [0, 0] takes its only k and its only response.
         values = self._about_origins(ridge_tables.coefficients(self._point)[0, 0])
         return pd.Series(values, index=ridge_tables.labels(self.design), name="estimate")
 
     @property
     def standardized_coef(self) -> pd.Series:
         """The coefficients of the columns scaled to unit length, in the response's units."""
+        # `_point` is the Path at this k, and [0, 0] takes its only k and its only response.
         return self._by_column(self._point.standard_coef[0, 0], "standardized")
 
     @property
     def vif(self) -> pd.Series:
         """The variance inflation factors at this k."""
+        # `_point` is the Path at this k, and [0, 0] takes its only k and its only response.
         return self._by_column(self._point.vif[0, 0], "vif")
 
     @property
@@ -140,6 +146,7 @@ class RidgeFit(Centrable):
     @property
     def eigenvalues(self) -> np.ndarray:
         """The eigenvalues of Z'Z that are not zero, falling."""
+        # The spectrum keeps its eigenvalues as multiples of `unit`.
         return self._host(self.spectrum.values * self.spectrum.unit)[: int(self.spectrum.rank)]
 
     @property
@@ -188,6 +195,7 @@ class RidgeFit(Centrable):
     @cached_property
     def press(self) -> float:
         """The weighted sum of squared leave-one-out errors."""
+        # `_point` is the Path at this k, and [0, 0] takes its only k and its only response.
         return float(ridge_tables.press(self._point, self.design.rows)[0, 0])
 
     @property

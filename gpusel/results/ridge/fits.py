@@ -46,6 +46,7 @@ class RidgeFits(Printable, Keyed[RidgeFit]):
 
     @property
     def rule(self) -> str:
+        # Each response has its rule, and each different one is named once.
         return ", ".join(dict.fromkeys(self.choice.rule.tolist()))
 
     @property
@@ -59,6 +60,7 @@ class RidgeFits(Printable, Keyed[RidgeFit]):
     @property
     def coef(self) -> pd.DataFrame:
         """The coefficients in the data's units, with a column for each response."""
+        # The first axis is that of k, of which `_point` has one for each response.
         values = ridge_tables.coefficients(self._point)[0].T
         return pd.DataFrame(values, ridge_tables.labels(self.design), self._responses())
 

@@ -38,8 +38,11 @@ class Plane(NamedTuple):
         """The Plane of the fits on a path that has one k for each response."""
         factor = path.spectrum.factor
         responses = path.spectrum.responses
+        # The path's only k, turned to (columns, responses).
         coef = path.coef[0].T
         p = factor.p
+        # A Factor has the p columns and then the responses. Each mean is `origin` plus `centre`,
+        # and the fit passes through the means.
         level = factor.centre[p:][responses] - factor.centre[:p] @ coef
         y_origin = factor.origin[p:][responses]
         return cls(factor.origin[:p], coef, y_origin, level, responses, factor.backend)
@@ -50,6 +53,7 @@ class Plane(NamedTuple):
         It takes a few rows at a time, so that x is never copied whole.
         """
         pieces = cut(len(x), x.shape[1], self.backend.block_cells(), least=256)
+        # With no rows there are no pieces, and the empty x gives the result its shape.
         parts = [x[some] for some in pieces] or [x]
         products = [(part - self.x_origin) @ self.coef for part in parts]
         return self.backend.xp.concatenate(products) + self.level

@@ -72,11 +72,14 @@ def automatic_grid(eigenvalues: np.ndarray, k: float) -> np.ndarray:
     They are 0, the chosen `k`, and even steps in ln k over the range in which the fit changes. That
     reaches a little beyond the `eigenvalues`, which are in falling order.
     """
+    # At these ends, every component is shrunk by less than 1%, or by more than 99%.
     low = eigenvalues[-1] / 100
     high = eigenvalues[0] * 100
+    # The chosen k gets at least a decade on each side.
     if 0 < k < np.inf:
         low = min(low, k / 10)
         high = max(high, k * 10)
+    # The ends must stay positive and finite, with room for the rounding in geomspace.
     limits = np.finfo(float)
     grid = np.geomspace(max(low, limits.tiny), min(high, limits.max / 2), _GRID_POINTS)
     return np.union1d(grid, [0.0, k if k < np.inf else 0.0])
@@ -87,6 +90,7 @@ def path_table(design: Design, spectrum: Spectrum, k: np.ndarray) -> pd.DataFram
     path = Path.at(spectrum, k[:, None])
     columns = statistics(path, _PATH_STATISTICS).values()
     values = np.column_stack([*columns, coefficients(path)[:, 0]])
+    # A coefficient that has the name of another column is renamed, as in `coef(df)`.
     taken = ("k", *_PATH_STATISTICS)
     names = [f"coef({name})" if name in taken else name for name in labels(design)]
     return pd.DataFrame(values, index=pd.Index(k, name="k"), columns=[*_PATH_STATISTICS, *names])
@@ -96,6 +100,7 @@ def press(path: Path, rows: Rows) -> np.ndarray:
     """(K, m): the weighted sums of squared leave-one-out errors."""
     check_independent("The leave-one-out error", path.spectrum.factor.correlation)
     rows.check_replay("the leave-one-out error")
+    # The sums are for responses of length 1. `path.k` has a last axis of 1, which is dropped.
     sums = LeaveOneOut(path.spectrum, rows).press(path.k[..., 0])
     return path.spectrum.factor.backend.to_host(sums * path.spectrum.y_scale**2)
 
@@ -104,6 +109,7 @@ def curves(design: Design, spectrum: Spectrum, grid: np.ndarray, kind: str) -> p
     """What the plot `kind` draws: a column for each curve, over the grid's positive, finite k."""
     if kind not in CURVES:
         raise InputError(f"Unknown plot {kind!r}. Use one of {listed(CURVES)}.")
+    # The advice lists CURVES without its last, which is "mse".
     if kind == "mse" and not spectrum.residual_df > 0:
         raise InputError(
             "The plot 'mse' needs the residual variance of least squares, which has no residual "
@@ -120,6 +126,8 @@ def curves(design: Design, spectrum: Spectrum, grid: np.ndarray, kind: str) -> p
     if kind == "loocv":
         return pd.DataFrame(press(path, design.rows) / int(spectrum.factor.n), index, [kind])
     if kind == "l_curve":
+        # The penalised coefficients' length for the standard response. [:, 0] takes the only
+        # response.
         standard_norm = design.backend.to_host((path.squared_length / spectrum.unit) ** 0.5)[:, 0]
         norms = {
             "residual_norm": np.sqrt(statistic(path, "rss")[:, 0]),
@@ -155,6 +163,7 @@ def rules_table(
         return float(choice.k[0]), first_sentence
 
     k, reasons = zip(*map(apply, RULES), strict=True)
+    # The rules' k are taken as one path, with an axis for the only response.
     path = Path.at(spectrum, np.array(k)[:, None])
     columns = statistics(path, ("df", "rss", "gcv", "mse", "max_vif"))
     notes = [reason or _ENDS.get(value, "") for value, reason in zip(k, reasons, strict=True)]
@@ -168,6 +177,7 @@ def iterates(spectrum: Spectrum) -> pd.DataFrame:
     with np.errstate(all="ignore"):
         k = spectrum.xp.stack(list(hoerl_kennard_iterates(spectrum)))
     columns = statistics(Path(spectrum, k), ("variance", "bias2", "mse"))
+    # The iteration has k as a multiple of the spectrum's `unit`, and there is only one response.
     k = spectrum.factor.backend.to_host(k * spectrum.unit)[:, 0]
     return pd.DataFrame({"k": k, **columns}).rename_axis("step")
 
@@ -181,6 +191,8 @@ def canonical(point: Path, rank: int) -> pd.DataFrame:
     xp = point.xp
     # A component's coefficient is the response's score along it, over its singular value.
     least_squares = spectrum.scores[0] * spectrum.y_scale / xp.sqrt(spectrum.values)
+    # The spectrum keeps its eigenvalues as multiples of `unit`. Indices 0 take the only k and
+    # response.
     least_squares = least_squares / xp.sqrt(spectrum.unit)
     columns = {
         "eigenvalue": spectrum.values * spectrum.unit,

@@ -155,6 +155,8 @@ class ChosenModel(FittedModel):
         # Where sizes were searched apart, a row's bound says nothing of a winner over all of them.
         if (by_size and self.criterion is not None) or self.status == "heuristic":
             return f"{place}; {guarantee}."
+        # A model that meets its own lower bound is proved, even if the search as a whole was
+        # stopped.
         gap = float(selection.gap(self.row))
         if gap == 0:
             return f"{place}; proved optimal."

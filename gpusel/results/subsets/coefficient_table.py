@@ -17,6 +17,7 @@ def check_table_fits(models: int, design: Design, members: np.ndarray) -> None:
     """
     used = np.flatnonzero(members.any(axis=0)).tolist()
     cells = models * (1 + len(design.terms.columns(used)))
+    # In bytes: three arrays, with 8 for each number.
     need = 3 * 8 * cells  # the coefficients, and the copies that make a frame of them
     check_memory(need, f"The coefficients of {models:,} models", "Give top, for the leading ones.")
 
@@ -28,6 +29,7 @@ def stack_coefficients(design: Design, each: Iterable[pd.Series]) -> pd.DataFram
     place = {label: float(position) for position, label in enumerate(labels)}
     # Without an intercept, a factor's first level has a coefficient but no column.
     for name, columns in design.terms.first_levels:
+        # Half a place before its factor's first column, it sorts just in front of the other levels.
         place.setdefault(name, columns[0] - 0.5)
     # Any other label, which is that of the baseline, comes first.
     return frame[sorted(frame.columns, key=lambda label: place.get(label, -1.0))]

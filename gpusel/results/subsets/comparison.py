@@ -86,9 +86,11 @@ class Comparison(Printable):
         """The printed table: two lines for each coefficient, and then one for each statistic."""
         names = self._coefficient_names()
         statistics = pd.concat([self.measures, self.ranking])
+        # Each name is followed by a blank, for the line of the standard errors.
         labels = [line for name in names for line in (visible(name), "")]
         columns = [[*labels, *statistics.index]]
         for model, table in self.by_model.items():
+            # After its name, a row has the estimate, the standard error and p.
             pairs = {row.Index: self._cells(*row[1:]) for row in table.itertuples()}
             cells = [cell for name in names for cell in pairs.get(name, ("", ""))]
             cells += [_statistic_cell(name, value) for name, value in statistics[model].items()]
@@ -113,6 +115,7 @@ def _number(value: float) -> str:
     digits = significant_digits(_USUAL_DIGITS)
     if 10 ** (digits - 1) <= abs(value) < 1e9:
         return f"{value:.0f}"
+    # The # keeps trailing zeros, but also leaves a bare point, which is taken out.
     return f"{value:#.{digits}g}".replace(".e", "e").removesuffix(".")
 
 
@@ -147,6 +150,7 @@ def make_comparison(
     if reason:
         refusal = f"The criteria are not compared, because {reason}"
         return Comparison(by_model, measures, None, refusal, remarks, stars)
+    # The models share a likelihood, so the first one's Scale names the criterion for all.
     scale = next(iter(chosen.values())).selection.problem.scale
     about_weights = f"delta and weight are by {scale.name_of(criterion)}."
     ranking = _ranking(chosen, criterion)

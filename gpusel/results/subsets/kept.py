@@ -198,6 +198,7 @@ class KeptModels(Printable, Generic[ProblemT]):
         if self.goal.criterion is None:
             rows = self._leaders(criterion, count)
         elif criterion == searched or {criterion, searched} == _SAME_ORDER:
+            # The table is in the order of that criterion already.
             rows = np.arange(min(count, len(self.outcome.rank)))
         else:
             raise InputError(
@@ -218,6 +219,8 @@ class KeptModels(Printable, Generic[ProblemT]):
             return np.zeros(0, dtype=np.intp)
         # There may be a million models, so only those are sorted that beat or tie the last leader.
         tie_ends = np.fmin(keys.value + keys.width, np.inf)  # which turns NaN into infinity
+        # Keys within `width` of each other tie. No model beyond the count-th of those ends can
+        # lead.
         last = min(count, len(tie_ends)) - 1
         worst_needed = np.partition(tie_ends, last)[last]
         rows = np.flatnonzero(keys.value <= worst_needed)

@@ -51,6 +51,8 @@ def _difference(one: pd.DataFrame, other: pd.DataFrame) -> str:
     are_labelled = not (_is_renumbered(one.index) or _is_renumbered(other.index))
     if not one.index.equals(other.index):
         is_reordered = other.index.is_unique and one.index.isin(other.index).all()
+        # Rows that agree as they stand are left in their order, since their labels may only number
+        # them.
         if is_reordered and not _agree(one, other):
             other = other.loc[one.index]
         elif are_labelled and not is_reordered:
@@ -104,5 +106,7 @@ def _have_same_sums(first: KeptModels, second: KeptModels) -> bool:
     return (
         math.isclose(one.sum_weights, other.sum_weights, rel_tol=_SAME_SUM)
         and math.isclose(one.y_length[0], other.y_length[0], rel_tol=_SAME_SUM)
+        # The means may differ by a share of the spread, or by the last digits of a mean far from
+        # zero.
         and abs(mean - other.y_mean[0]) <= _SAME_SUM * spread + _SAME_VALUE * abs(mean)
     )

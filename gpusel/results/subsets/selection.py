@@ -93,6 +93,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
                 "coefficients without the intercept."
             )
         if rank is None:
+            # The models of one size are in the table best first.
             return self.at(int(rows[0]))
         ranks = self.outcome.rank[rows].tolist()
         if rank in ranks:
@@ -388,6 +389,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         if not by_size:
             rows = self._best_rows(criterion, whole_number("top", top, 1))
         elif len(models.size) > MOST_MAPPED_MODELS:
+            # There are too many to show, so each size has only its best.
             rows = np.flatnonzero(self.outcome.rank == 1)
         else:
             rows = np.arange(len(models.size))
@@ -429,6 +431,7 @@ class Selection(KeptModels[ProblemT], ABC, Generic[ProblemT, FitT]):
         if self.status not in ("optimal", "heuristic"):
             middle = [bound_column(scale), "gap", "proved"]
         elif self.goal.within is not None and self.status == "optimal":
+            # A list of the nearly best shows its delta and weight in place of the usual statistics.
             middle = []
         else:
             middle = scale.printed_columns

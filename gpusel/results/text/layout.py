@@ -23,6 +23,7 @@ def _cells_wide(text: str) -> int:
     """
     if text.isascii():
         return len(text)
+    # Unicode's classes W and F are the wide and the full-width letters.
     wide = sum(unicodedata.east_asian_width(c) in "WF" for c in text)
     return len(text) + wide - sum(unicodedata.combining(c) > 0 for c in text)
 

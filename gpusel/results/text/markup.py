@@ -41,6 +41,7 @@ _SUBSCRIPTS = dict(zip("₀₁₂₃₄₅₆₇₈₉₊₋", "0123456789+-", s
 
 def _greek_command(letter: str) -> str:
     """The LaTeX command for a Greek letter, from its Unicode name, which misspells lambda."""
+    # The last word of a name such as GREEK SMALL LETTER ALPHA.
     name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
     return "\\" + (name.lower() if letter.islower() else name.title())
 
@@ -128,10 +129,12 @@ def _latex_number(cell: str) -> str:
 
     It may have brackets or significance stars. Any other cell is written as text.
     """
+    # A number, perhaps after "<" or in brackets, with any exponent and any stars.
     if not re.fullmatch(r"[<(]?-?[\d.]+(e[-+]\d+)?\)?\**", cell):
         return _latex_text(cell)
     number = cell.rstrip("*")
     stars = cell[len(number) :]
+    # int() drops the exponent's plus sign and leading zeros.
     number = _EXPONENT.sub(lambda match: rf"\times10^{{{int(match[1])}}}", number)
     return f"${number}{{}}^{{{stars}}}$" if stars else f"${number}$"
 
@@ -157,6 +160,7 @@ def _markdown_text(text: str) -> str:
 
 def _markdown_paragraph(text: str) -> str:
     """Escape a paragraph for Markdown, and also a start that would make it a list."""
+    # The backslash goes between any digits and the mark, as in "1\.".
     return _MARKDOWN_LIST_START.sub(r"\1\\\2", _markdown_text(text.strip()))
 
 

@@ -20,4 +20,6 @@ def visible(text: str) -> str:
     """Spell out the control characters in a name, which would otherwise drive the terminal."""
     if text.isprintable():
         return text
+    # "Cc" is Unicode's category of control characters. repr spells one out, within quotes that are
+    # cut off.
     return "".join(repr(c)[1:-1] if unicodedata.category(c) == "Cc" else c for c in text)

@@ -58,6 +58,7 @@ class Report(str):
     def of(cls, parts: Iterable[str | TextTable]) -> "Report":
         """Lay out paragraphs and tables, both as text for the terminal and as HTML."""
         parts = [part for part in parts if part]
+        # Without a terminal, the text is 100 letters wide.
         width = shutil.get_terminal_size((100, 24)).columns
         lines = []
         elements = []
@@ -68,6 +69,7 @@ class Report(str):
             else:
                 lines.append(wrap(part, width))
                 elements.append(f"<p>{escape(visible(part))}</p>")
+        # A table has a blank line on each side, and two tables in a row share one.
         text = "\n".join(lines).replace("\n\n\n", "\n\n")
         report = cls(text.strip("\n"))
         report.parts = parts
@@ -171,6 +173,7 @@ class Printable(Exportable, Storable):
     def notes(self) -> Sequence[str]:
         """The sentences that are printed after the title."""
         sentences = [part for part in self._parts() if isinstance(part, str)]
+        # The first sentence is the title.
         return [each for each in sentences[1:] if each and not isinstance(each, Pointer)]
 
     def __repr__(self) -> str:
@@ -197,6 +200,7 @@ def joined(names: Sequence[object]) -> str:
         return "(none)"
     if _DETAIL.get().in_full:
         return ", ".join(map(str, names))
+    # Each name takes two more letters, for its comma and space. At least one name is shown.
     letters = np.cumsum([len(str(name)) + 2 for name in names])
     count = max(int((letters <= _MOST_LETTERS).sum()), 1)
     rest = f" and {len(names) - count:,} more" if len(names) > count else ""
@@ -230,6 +234,7 @@ def most_rows() -> int:
     """The most rows that a table prints: as many as a data frame does, or all in a document."""
     if _DETAIL.get().in_full:
         return sys.maxsize
+    # pandas has None for no limit.
     return pd.get_option("display.max_rows") or sys.maxsize
 
 
@@ -238,6 +243,7 @@ def shown_rows(count: int, most: int | None = None) -> np.ndarray:
     most = most or most_rows()
     if count <= most:
         return np.arange(count)
+    # A table that has to be cut shows half as many rows as the most, split between its ends.
     at_each_end = max(most // 4, 1)
     return np.r_[:at_each_end, count - at_each_end : count]
 
@@ -326,14 +332,15 @@ def significant_digits(usual: int) -> int:
 def _format_numbers(values: np.ndarray, digits: int) -> list[str]:
     """Write a column of numbers to about `digits` significant digits.
 
-    They all get the same decimals, so that their points line up, unless their sizes are extreme or
-    far apart.
+    They all get the same decimals, so that their points line up, unless the numbers are extreme
+    or far apart.
     """
     digits = significant_digits(digits)
-    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
-    if not len(sizes):
-        sizes = np.ones(1)
-    least_power, greatest_power = np.floor(np.log10([sizes.min(), sizes.max()]))
+    magnitudes = np.abs(values[np.isfinite(values) & (values != 0)])
+    if not len(magnitudes):
+        magnitudes = np.ones(1)
+    least_power, greatest_power = np.floor(np.log10([magnitudes.min(), magnitudes.max()]))
+    # From 0.0001 to below a billion, a number reads well without an exponent.
     is_moderate = least_power >= -4 and greatest_power < 9
     if is_moderate and greatest_power - least_power <= digits:
         # The largest number gets all the digits, and the smallest at most two fewer.
@@ -355,6 +362,7 @@ def with_matching_limits(table: TextTable, frame: pd.DataFrame, digits: int) -> 
     limits = np.column_stack([frame["lower"].to_numpy(), frame["upper"].to_numpy()])
     if limits.dtype.kind != "f":
         return table
+    # The limits are formatted as one column, in which lower and upper take turns.
     both = _format_numbers(limits.ravel(), digits)
     cells = list(table.cells)
     cells[table.headers.index("lower")] = both[0::2]

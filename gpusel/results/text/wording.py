@@ -97,6 +97,7 @@ def correlation_notes(correlation: float | str | None) -> list[str]:
         return []
     if isinstance(correlation, str):
         return [f"Generalised least squares, with the given {correlation} of the errors."]
+    # Near 1, four digits would hide how far from it the coefficient is.
     digits = 4 if abs(correlation) < 0.999 else 8
     return [f"Generalised least squares, with AR(1) errors: ar1 = {correlation:.{digits}g}."]
 
@@ -154,6 +155,7 @@ def with_test_styles(formatted: TextTable, table: pd.DataFrame, digits: int = 6)
 
     `formatted` is the `frame_table` of `table`, and was made with these `digits`.
     """
+    # The limits get one digit fewer than the estimates.
     formatted = with_matching_limits(formatted, table, digits - 1)
     three_decimals = partial(_brief, ".3f")
     styles = dict.fromkeys(("t", "z", "F", "chi2"), three_decimals)
