@@ -100,10 +100,16 @@ def _total(
 
 
 def _no_sums(plan: EnumerationPlan) -> WeightedSums:
-    """The WeightedSums of no models."""
+    """Sums that are all 0, from which those over the models are added up."""
     terms = plan.problem.terms
-    none = np.zeros((len(terms.column_names), 0))
-    return WeightedSums(0.0, np.zeros(len(terms)), np.zeros(plan.problem.starts[-1]), 0.0, none)
+    n_columns = plan.problem.starts[-1]
+    return WeightedSums(
+        weight=0.0,
+        inclusion=np.zeros(len(terms)),
+        coefficients=np.zeros(n_columns),
+        passed_on=0.0,
+        dependencies=np.zeros((len(terms.column_names), 0)),
+    )
 
 
 def _added(first: WeightedSums, second: WeightedSums) -> WeightedSums:

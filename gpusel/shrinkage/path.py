@@ -246,6 +246,8 @@ class Path:
         spectrum = self.spectrum
         factor = spectrum.factor
         sigma = xp.sqrt(spectrum.sigma2) * spectrum.y_scale
+        # The components' coefficients are independent, each with the sampling variance
+        # σ² l / (l + k)². `directions` turns them into the coefficients of the columns.
         root = spectrum.directions * xp.sqrt(self.spread[0, 0])
         if spectrum.unpenalised is not None:
             root = xp.concatenate([root, spectrum.unpenalised.vectors], axis=1)

@@ -53,11 +53,11 @@ _NEW_FIELDS: dict[str, Callable[[Fields], Fields]] = {
 
 
 def convert_in_place(target: Any, state: Fields) -> None:
-    """Give an object that pickle has made the old `state`, converted if it is a result.
+    """Fill the empty object `target` from the `state` in an old pickle, converting a result.
 
     pickle keeps the very object that it made, so a result has to change its class in place.
     """
-    # An entry has the kind before its colon. It is empty for a class that needs no converting.
+    # `OLD_CLASSES` has "kind:fields" for each old class, or nothing if it needs no converting.
     kind = (_entry(target.__class__) or "").partition(":")[0]
     if kind and issubclass(KINDS[kind].cls, Storable):
         made = _Converter().build(kind, state)

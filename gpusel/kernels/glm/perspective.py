@@ -174,8 +174,9 @@ def relax(
     """Find the relaxed fit, as POINT, by sweeps of coordinate descent between which ρ is steered.
 
     ρ moves towards `wanted_threshold`, as far as the number of columns that are in stays within the
-    open sizes, and ρ below the node's ceiling. The node keeps it for the next relaxation. Returns
-    that number of columns, counting fractions.
+    live sizes. It also stays below the node's MOST_THRESHOLD, above which the relaxed means have
+    lately left the family's range. The node keeps ρ for the next relaxation. Returns that number
+    of columns, counting fractions.
     """
     eliminate_others(stack, scratch, work, level, m, count)
     least = search.control[names.LOW] - stack.facts[level, names.SIZE]

@@ -93,8 +93,10 @@ class Components:
             own = x[:, self._places(fit)[n_intercepts:] - n_intercepts]
             variances = None
             if with_variances:
-                variances = fit.dispersion * fit._variances_of(own, fit._variance())[None]
-            yield Links(self.weights[[model]], fit._links(own, None)[None], variances)
+                variance_of_standard_rows = fit._variance()
+                unscaled = fit._variances_of(own, variance_of_standard_rows)
+                variances = fit.dispersion * unscaled[None]
+            yield Links(self.weights[[model]], fit._links(own, offset=None)[None], variances)
 
     def _regular_links(self, x: np.ndarray, with_variances: bool) -> Iterator[Links]:
         """The part of `links` that comes from the regular models, which are fitted together."""
