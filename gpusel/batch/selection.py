@@ -67,6 +67,8 @@ class SearchBatch(Batch):
         # `constant` is the hidden constant's term, which only factors without an intercept bring.
         if terms.constant is None:
             return super().coef
+        # The search has that constant, and differences from it. A Fit, like R's lm, gives each
+        # level of its first factor a coefficient of its own, so each winner's row is recoded.
         winners = self._winners[self.places]
         has_winner = winners >= 0
         members = np.zeros((len(self), len(terms)), dtype=bool)

@@ -42,7 +42,7 @@ def average(
     ] = None,
     progress: Progress = None,
     tests: Annotated[
-        bool, Option("--tests", help="Give tests and limits, of the conditional estimates too.")
+        bool, Option("--tests", help="Give the coefficients' tests and confidence limits.")
     ] = False,
 ) -> None:
     """Average all the models, with standard errors. Too many of them are sampled.

@@ -136,7 +136,7 @@ def base_name(base: Node) -> str:
 
 def is_orthogonal(base: Node) -> bool:
     """Whether it is a column of an orthogonal polynomial, each of which is a base of its own."""
-    # Such a base's part is a Literal with the column's digits. A raw one has the argument there.
+    # Such a base's part is a Literal with the column's label. A raw one has the argument there.
     return isinstance(base, Call) and base.function == "[" and isinstance(base.args[1], Literal)
 
 

@@ -64,14 +64,23 @@ def _launch_on_gpu(backend: CupyBackend, name: str, cells: int, *arguments: Any)
 
 
 class KernelSummary:
-    """What the kernel recorded of a block, as arrays of shape (suffix + 1, prefixes)."""
+    """A summary of the models that complete a block of prefixes, which are too many to keep.
+
+    For each prefix and each number of suffix terms, it has the least RSS and which model has that.
+    So only the few models that may win need to be looked at again. Its arrays have the shape
+    (suffix + 1, prefixes).
+    """
 
     def __init__(self, walk: Walk, prefixes: Prefixes, with_spread: bool) -> None:
-        """Run the kernel on these prefixes. `with_spread` has it keep the sums for `spread` too."""
+        """Run the kernel on these prefixes.
+
+        With `with_spread` it also keeps the count, the largest and the sums of the models' RSS,
+        from which `AllSubsets.spread` is made.
+        """
         self.walk = walk
         self.prefixes = prefixes
-        # A suffix holds from 0 to all of its terms. The kernel writes a few records for each such
-        # length.
+        # A suffix holds from 0 to all of its terms. The kernel writes those figures, which are
+        # `layout.RECORDS` in number, for each such length.
         lengths = walk.plan.suffix + 1
         out = _run(walk, prefixes, "summarise", lengths * layout.RECORDS, with_spread)
         self.records = out.reshape(lengths, layout.RECORDS, -1).swapaxes(0, 1)

@@ -100,7 +100,8 @@ def press(path: Path, rows: Rows) -> np.ndarray:
     """(K, m): the weighted sums of squared leave-one-out errors."""
     check_independent("The leave-one-out error", path.spectrum.factor.correlation)
     rows.check_replay("the leave-one-out error")
-    # The sums are for responses of length 1. `path.k` has a last axis of 1, which is dropped.
+    # The sums are for responses of length 1. The path is of one response, or its responses share
+    # their k, so `path.k` has a last axis of 1.
     sums = LeaveOneOut(path.spectrum, rows).press(path.k[..., 0])
     return path.spectrum.factor.backend.to_host(sums * path.spectrum.y_scale**2)
 
