@@ -68,6 +68,26 @@ class Input(OptionGroup):
         bool, Option(help="Read the labels of a Stata or SPSS file, or else its codes.")
     ] = True
 
+    def meaning_of_cells(self) -> dict[str, Any]:
+        """Those of the given options that say what cells mean, and not how the file is laid out.
+
+        A saved model keeps them, since new rows that are read without them would be misread.
+        """
+        meaning: dict[str, Any] = {}
+        if self.na_values:
+            meaning["na_values"] = list(self.na_values)
+        if self.date_format is not None:
+            meaning["date_format"] = self.date_format
+        if not self.value_labels:
+            meaning["value_labels"] = False
+        return meaning
+
+    def adopt(self, meaning: Mapping[str, Any]) -> None:
+        """Take on a saved model's `meaning_of_cells`. A given format of dates goes first."""
+        self.na_values = [*meaning.get("na_values", ()), *(self.na_values or ())] or None
+        self.date_format = self.date_format or meaning.get("date_format")
+        self.value_labels = self.value_labels and meaning.get("value_labels", True)
+
     def open(self) -> Any:
         """Open FILE as an example's Frame, or as a TableFile whose rows are yet to be read."""
         if self.file.startswith(_EXAMPLE):
@@ -208,9 +228,12 @@ class DataOptions(Input):
 
         A refusal waits in `close` until the result is printed, since the search may have been long.
         """
+        if self.save is None:
+            return
+        from gpusel.store.archive import save
+
         try:
-            if self.save is not None:
-                result.save(self.save, self.save_rows)
+            save(result, self.save, self.save_rows, self.meaning_of_cells())
         except InputError as refusal:
             self._unsaved = refusal
 

@@ -115,10 +115,14 @@ def predict(
 ) -> None:
     """Predict each row of a file from a saved result. A large file is streamed.
 
+    The model remembers the --na-values, --date-format and --no-value-labels of its own data.
+
     Examples:
       gpusel predict price.gpusel test.csv
       gpusel predict price.gpusel test.csv --interval prediction --keep id -o prices.csv
     """
+    from gpusel.store.archive import saved_reading
+
     if level is not None and interval is None:
         raise InputError("--level needs --interval.")
     if weights is not None and interval != "prediction":
@@ -131,6 +135,7 @@ def predict(
         raise InputError("--scale is for a model that was fitted with --family.")
     given |= {"unseen": unseen, "scale": scale}
     keywords: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
+    data.adopt(saved_reading(model))
     table = data.open()
     if weights is not None and weights not in table.names:
         keywords["weights"] = number_or_name(weights)

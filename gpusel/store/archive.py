@@ -20,16 +20,18 @@ from gpusel.store.sharing import with_rows, without_rows
 from gpusel.store.vetting import vetted
 
 _RECORD = "record.json"
+_READING = "reading.json"
 # `save` does not compress. These leave room for a file that someone has zipped again.
 _MOST_GROWTH = 20
 _ALWAYS_UNPACKED = 1 << 26
 
 
-def save(result: Storable, path: Any, rows: bool) -> None:
+def save(result: Storable, path: Any, rows: bool, reading: dict[str, Any] | None = None) -> None:
     """Write a result to a path or an open file, as a zip of its record and its arrays.
 
     `rows` says whether the file keeps the data. If not, `vetted` first checks that the sums give no
-    row away, and may trim or refuse the result.
+    row away, and may trim or refuse the result. `reading` has the options with which the command
+    read its file, for `saved_reading`.
     """
     if not isinstance(rows, bool | np.bool_):
         raise InputError(f"rows must be True or False, not {rows!r}.")
@@ -38,6 +40,8 @@ def save(result: Storable, path: Any, rows: bool) -> None:
     opened = nullcontext(target) if hasattr(target, "write") else replacing(target)
     with opened as file, ZipFile(file, "w") as archive:
         archive.writestr(ZipInfo(_RECORD), json.dumps(record, allow_nan=False))
+        if reading:
+            archive.writestr(ZipInfo(_READING), json.dumps(reading))
         for name, array in arrays.items():
             # A member's size is not known beforehand, and without zip64 it could not pass 2 GB.
             with archive.open(ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
@@ -82,6 +86,12 @@ def load(path: str | os.PathLike[str] | BinaryIO) -> Any:
             "with readRDS."
         ) from error
     return result
+
+
+def saved_reading(path: str) -> dict[str, Any]:
+    """The `reading` that a file was saved with. `load` must have accepted the file."""
+    with ZipFile(os.path.expanduser(path)) as archive:
+        return json.loads(archive.read(_READING)) if _READING in archive.namelist() else {}
 
 
 def _located(path: Any, method: str) -> tuple[Any, str]:

@@ -177,3 +177,17 @@ def test_bad_input_gives_one_message(command, line, message):
     done = run(line)
     assert (done.exit_code, done.stdout) == (2, "")
     assert message in done.stderr
+
+
+def test_a_saved_model_remembers_what_the_cells_of_its_file_meant(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    days = np.arange(40) % 12 + 1
+    x = np.random.default_rng(0).normal(size=40).round(2)
+    dates = [f"{day:02}/03/21" for day in days]
+    pd.DataFrame({"day": dates, "x": x, "y": days + 2 * x}).to_csv("old.csv", index=False)
+    pd.DataFrame({"day": ["04/03/21"] * 3, "x": [1, -99, -1]}).to_csv("new.csv", index=False)
+    fitting = "fit old.csv -y y --na-values -99 --date-format %d/%m/%y --save m --save-rows"
+    assert run(fitting).exit_code == 0
+    for more, expected in [("", [6, np.nan, 2]), ("--na-values -1", [6, np.nan, np.nan])]:
+        printed = run(f"predict m new.csv --keep day {more}").stdout
+        np.testing.assert_allclose(pd.read_csv(io.StringIO(printed)).fit, expected)

@@ -145,7 +145,9 @@ class Screen:
         """For one entry of the table, the sum of each column weighted by `probe`, and its gaps.
 
         The gaps are (rows, columns), or None if there are none. A sum is finite if all its cells
-        are, so few columns need a closer look.
+        are, so few columns need a closer look. The sums also serve as a fingerprint, which shows
+        later whether the data was changed. `probe` gives each row another weight, so that a
+        shuffle changes them too.
         """
         values: Array = table.columns[key]
         backend = home_of(values, self.backend)
