@@ -1,4 +1,4 @@
-"""The same calls in this checkout and in release 0.1.0, and two threads beside one.
+"""The same calls in this checkout and in an earlier one, and two threads beside one.
 
 GPUSEL_RELEASE names a folder with the release's sources, which run in a process of their own.
 """
@@ -75,7 +75,7 @@ def beside_release(case: str, call: str, answer: str, rounds: int = 1, **names: 
         min(side, key=lambda turn: turn[0]) for side in zip(*turns, strict=True)
     )
     agree = None if expected is None else got is not None and np.allclose(got, expected, rtol=1e-6)
-    return report(case, ours, "0.1.0" if agree is not None else "0.1.0, stopped", theirs, agree)
+    return report(case, ours, "earlier" if agree is not None else "earlier, stopped", theirs, agree)
 
 
 def run(quick: bool) -> None:
