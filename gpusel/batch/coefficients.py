@@ -69,6 +69,7 @@ class StackSolver:
         # Those are for the scaled columns and response, so bring them to the data's units.
         slopes *= y_length
         slopes /= self.x_scale[layer]
+        slopes += 0.0  # an absent term's -0.0 would read as a tiny negative estimate
         # The fit passes through the means. An aliased column's NaN counts as 0.
         intercept = stack.y_mean[layer, response] - xp.nansum(slopes * stack.x_mean[layer], axis=1)
         return backend.to_host(xp.concatenate([intercept[:, None], slopes], axis=1))

@@ -22,8 +22,9 @@ def check_two_levels(name: str, levels: Sequence[str]) -> None:
     if len(levels) > 2:
         raise InputError(
             f"A binomial response has two levels, but {name!r} has {len(levels):,}: "
-            f"{listed(levels)}. Name the event by a test in a formula, as in "
-            f"I(y == {levels[-1]!r}) ~ ."
+            f"{listed(levels)}. If one of them is a code for a missing outcome, make it missing, "
+            "in a file by " + keyword("na_values") + ". Name the event by a test in a formula "
+            f"only if all the others mean that it did not happen, as in I(y == {levels[-1]!r}) ~ ."
         )
 
 
