@@ -16,7 +16,6 @@ class Family:
     """A distribution of the response, with its link. Its functions work on arrays of rows."""
 
     name: str
-    link_name: str
     largest_mean: float
     """Means lie between 0 and this."""
     link: Callable[[np.ndarray], np.ndarray]
@@ -142,7 +141,6 @@ def _binomial_saturated(y: np.ndarray, weights: np.ndarray, trials: np.ndarray |
 
 BINOMIAL = Family(
     name="binomial",
-    link_name="logit",
     largest_mean=1.0,
     link=_logit,
     mean=_expit,
@@ -152,7 +150,6 @@ BINOMIAL = Family(
 )
 POISSON = Family(
     name="poisson",
-    link_name="log",
     largest_mean=math.inf,
     link=_log,
     mean=_exp,
