@@ -12,6 +12,7 @@ from gpusel.kernels.glm import layout
 from gpusel.kernels.glm.layout import Data, make_work, padded
 from gpusel.kernels.glm.newton import FIT_MODELS
 from gpusel.kernels.lanes import LANES
+from gpusel.pieces import cut
 from gpusel.reduction.factor import Factor
 from gpusel.rounding import RANK_TOLERANCE
 
@@ -32,12 +33,10 @@ def standard_columns(x: np.ndarray, chosen: np.ndarray, factor: Factor) -> np.nd
     length = factor.x_length[chosen, None]
     scale = 1 / np.where(length > 0, length, np.inf)
     # Take as many rows as fit the cache, but at least 64, so that the loop's overhead stays small.
-    step = max(_BLOCK_CELLS // max(len(chosen), 1), 64)
-    for start in range(0, len(x), step):
-        rows = x[start : start + step]
-        block = columns[lead:, start : start + len(rows)]
+    for rows in cut(len(x), len(chosen), _BLOCK_CELLS, least=64):
+        block = columns[lead:, rows]
         # The mean is in two parts, origin and centre, which are taken off in turn to keep digits.
-        np.subtract(rows.T[chosen], origin, out=block)
+        np.subtract(x[rows].T[chosen], origin, out=block)
         block -= centre
         block *= scale
     return columns

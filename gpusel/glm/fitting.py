@@ -11,6 +11,7 @@ from gpusel.glm.families import Family
 from gpusel.glm.rows import GlmRows
 from gpusel.glm.separation import find_separation, limits_of
 from gpusel.inputs.design.rows import Block
+from gpusel.pieces import slices
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.rank import orthogonalise, rank_lengths
@@ -192,8 +193,7 @@ def weighted_triangle(z: np.ndarray, roots: np.ndarray) -> np.ndarray:
     triangle = z[:0]
     # Each slab is merged with the triangle, so it must be several times as tall to be worth a QR.
     height = max(_SLAB_ROWS, 4 * z.shape[1])
-    for start in range(0, len(z), height):
-        rows = slice(start, start + height)
+    for rows in slices(len(z), height):
         triangle = np.linalg.qr(np.vstack([triangle, z[rows] * roots[rows, None]]), mode="r")
     return triangle
 

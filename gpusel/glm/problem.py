@@ -15,6 +15,7 @@ from gpusel.inputs.design.terms import Terms
 from gpusel.kernels.glm.layout import Data
 from gpusel.least_squares.problem import LinearProblem, make_problem
 from gpusel.memory import check_memory
+from gpusel.pieces import slices
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.rank import mixing, rank_lengths
 from gpusel.subsets.problem import Problem
@@ -177,10 +178,10 @@ def _term_by_term(x: np.ndarray, factor: Factor, linear: LinearProblem) -> np.nd
         sources = np.array([*terms.columns(terms.ancestors(t)), *term.columns])
         recipe = _recipe(factor, sources, len(term.columns), widths[t])
         own = slice(lead + linear.starts[t], lead + linear.starts[t + 1])
-        for start in range(0, len(x), _BLOCK_ROWS):
-            rows = x[start : start + _BLOCK_ROWS]
-            standard = standard_columns(rows, sources, factor)[lead:, : len(rows)]
-            columns[own, start : start + len(rows)] = recipe.T @ standard
+        for rows in slices(len(x), _BLOCK_ROWS):
+            block = x[rows]
+            standard = standard_columns(block, sources, factor)[lead:, : len(block)]
+            columns[own, rows] = recipe.T @ standard
     return columns
 
 
