@@ -1,7 +1,7 @@
 """The fit of one model, with all that a result reports of it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,6 @@ from gpusel.glm.arrays import first_coefficients, fit_models, make_data, standar
 from gpusel.glm.families import Family
 from gpusel.glm.rows import GlmRows
 from gpusel.glm.separation import find_separation, limits_of
-from gpusel.inputs.design.rows import Block
 from gpusel.pieces import slices
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
@@ -73,11 +72,10 @@ def fit_columns(
     has_all = np.array_equal(columns, np.arange(rows.x.shape[1]))
     x = rows.x if has_all else rows.x[:, np.asarray(columns, dtype=np.intp)]
     counts = rows.prior > 0
-    used = GlmRows(x, rows.y, rows.prior, rows.offset).counted()
+    used = replace(rows, x=x).counted()
 
     # 1. Leave out the aliased columns, as least squares does, and standardise the others.
-    weights = None if rows.weights is None and rows.trials is None else used.prior
-    factor = reduce_block(Block(used.x, used.y[:, None], weights), intercept, NUMPY)
+    factor = reduce_block(used.as_block(), intercept, NUMPY)
     # A column far from zero is shortened, so that its rounding alone cannot add to the rank.
     lengths = rank_lengths(factor)[0]
     adds = orthogonalise(factor.standard_root() * lengths, size)[1]

@@ -61,13 +61,8 @@ class PriorRows:
 
 
 def _with_prior_weights(function: Callable[[Block], Result], block: Block) -> Result:
-    """Call `function` on a block as least squares should see it, for `PriorRows.map_reduce`.
-
-    That block has one response, the weights times the trials as its weights, and no offset.
-    """
-    rows = as_glm_rows(block)
-    is_weighted = rows.weights is not None or rows.trials is not None
-    return function(Block(rows.x, rows.y[:, None], rows.prior if is_weighted else None))
+    """Call `function` on a block as least squares should see it, for `PriorRows.map_reduce`."""
+    return function(as_glm_rows(block).as_block())
 
 
 def check_response(design: Design, block: Block, family: Family) -> None:

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gpusel.glm.families import Family
+from gpusel.inputs.design.rows import Block
 
 # Rows are merged if that leaves at most this share of them. On tall data, a sample is tried first.
 _WORTH_MERGING = 0.9
@@ -46,6 +47,14 @@ class GlmRows:
     def counted(self) -> "GlmRows":
         """The rows that count in a fit, which are those whose prior weight is not 0."""
         return self if self.n == len(self.y) else self.take(self.prior > 0)
+
+    def as_block(self) -> Block:
+        """The rows as least squares should see them, when it decides which columns are dependent.
+
+        The block has one response, no offset, and the `prior` as its weights if any were given.
+        """
+        is_weighted = self.weights is not None or self.trials is not None
+        return Block(self.x, self.y[:, None], self.prior if is_weighted else None)
 
     def saturated_log_likelihood(self, family: Family) -> float:
         """The log-likelihood of the model that fits each row that counts exactly.
