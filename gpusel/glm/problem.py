@@ -98,12 +98,12 @@ def make_glm_problem(
     # The model of no terms holds only the first column, which is the intercept, or else none.
     null = fit_models(data, (np.arange(len(start)) < factor.intercept)[None], start)
     null_deviance = float(null.deviance[0]) + within
-    if null_deviance <= EXACT_DEVIANCE * (merged.prior @ merged.y):
+    events = merged.prior @ merged.y
+    if null_deviance <= EXACT_DEVIANCE * events:
         raise InputError(
             f"The model of no terms fits all {rows.n} row(s) exactly, so there is nothing to "
             "explain. Choose a response that is not constant, or give more rows."
         )
-    events = merged.prior @ merged.y
     if events > 0 and null_deviance > _MOST_NULL_DEVIANCE * events:
         raise InputError(
             "The offset alone is too far from the response for models to be compared. It must be "
