@@ -100,10 +100,15 @@ def check_ratios(ratios: bool, family: FamilyOptions, has_other_table: bool) -> 
         raise InputError("--ratios is one model's table, so ask for no other table with it.")
 
 
-def write_fit(output: Output, fitted: Any, anova: bool = False, ratios: bool = False) -> None:
-    """Write a fit's summary, or in its place the tests of its terms or its ratios."""
+def write_fit(
+    output: Output, fitted: Any, anova: bool = False, ratios: bool = False, level: float = 0.95
+) -> None:
+    """Write a fit's summary, or in its place the tests of its terms or its ratios.
+
+    `level` is that of the ratios' confidence limits.
+    """
     if anova or ratios:
-        output.write_table(fitted.anova() if anova else fitted.ratios())
+        output.write_table(fitted.anova() if anova else fitted.ratios(level))
         return
 
     def table() -> Any:

@@ -135,10 +135,8 @@ def best(
         client = machine.keywords().get("client")
         table = fit.selective(level, threads=machine.threads, client=client, **effort)
         output.write_table(table.rename_axis("term"))
-    elif ratios:
-        output.write_table(fit.ratios(level))
     else:
-        write_fit(output, fit, anova)
+        write_fit(output, fit, anova, ratios, level)
     plot.draw(fit)
 
 
