@@ -94,12 +94,7 @@ def real(name: str) -> pd.DataFrame | None:
 
 def cpu_timed(call: Callable[[], Any], repeats: int = 7, budget: float = 2.0) -> tuple[float, Any]:
     """As `harness.timed`, but in the processor's time, which a busy machine disturbs less."""
-    times: list[float] = []
-    while len(times) < repeats and sum(times) < budget:
-        start = time.process_time()
-        answer = call()
-        times.append(time.process_time() - start)
-    return min(times), answer
+    return harness.timed(call, repeats, budget, clock=time.process_time)
 
 
 def search(table: pd.DataFrame, family: str, criterion: str, **keywords: Any) -> Any:

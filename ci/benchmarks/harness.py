@@ -13,13 +13,18 @@ import pandas as pd
 disagreements: list[str] = []
 
 
-def timed(call: Callable[[], Any], repeats: int = 5, budget: float = 2.0) -> tuple[float, Any]:
+def timed(
+    call: Callable[[], Any],
+    repeats: int = 5,
+    budget: float = 2.0,
+    clock: Callable[[], float] = time.perf_counter,
+) -> tuple[float, Any]:
     """The shortest time of some calls, and the answer. Slow calls are repeated less."""
     times: list[float] = []
     while len(times) < repeats and sum(times) < budget:
-        start = time.perf_counter()
+        start = clock()
         answer = call()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times), answer
 
 
