@@ -15,6 +15,7 @@ from gpusel.inputs.design.terms import Terms
 from gpusel.kernels.glm.layout import Data
 from gpusel.least_squares.problem import LinearProblem, make_problem
 from gpusel.memory import check_memory
+from gpusel.pieces import slices
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.rank import mixing, rank_lengths
 from gpusel.subsets.problem import Problem
@@ -97,12 +98,12 @@ def make_glm_problem(
     # The model of no terms holds only the first column, which is the intercept, or else none.
     null = fit_models(data, (np.arange(len(start)) < factor.intercept)[None], start)
     null_deviance = float(null.deviance[0]) + within
-    if null_deviance <= EXACT_DEVIANCE * (merged.prior @ merged.y):
+    events = merged.prior @ merged.y
+    if null_deviance <= EXACT_DEVIANCE * events:
         raise InputError(
             f"The model of no terms fits all {rows.n} row(s) exactly, so there is nothing to "
             "explain. Choose a response that is not constant, or give more rows."
         )
-    events = merged.prior @ merged.y
     if events > 0 and null_deviance > _MOST_NULL_DEVIANCE * events:
         raise InputError(
             "The offset alone is too far from the response for models to be compared. It must be "
@@ -177,10 +178,10 @@ def _term_by_term(x: np.ndarray, factor: Factor, linear: LinearProblem) -> np.nd
         sources = np.array([*terms.columns(terms.ancestors(t)), *term.columns])
         recipe = _recipe(factor, sources, len(term.columns), widths[t])
         own = slice(lead + linear.starts[t], lead + linear.starts[t + 1])
-        for start in range(0, len(x), _BLOCK_ROWS):
-            rows = x[start : start + _BLOCK_ROWS]
-            standard = standard_columns(rows, sources, factor)[lead:, : len(rows)]
-            columns[own, start : start + len(rows)] = recipe.T @ standard
+        for rows in slices(len(x), _BLOCK_ROWS):
+            block = x[rows]
+            standard = standard_columns(block, sources, factor)[lead:, : len(block)]
+            columns[own, rows] = recipe.T @ standard
     return columns
 
 
