@@ -118,7 +118,14 @@ class DataOptions(Input):
     ] = None
     exclude: Annotated[list[str] | None, option("A,B", "Terms to leave out.")] = None
     weights: Annotated[str | None, option("NAME", "The column of weights.")] = None
-    offset: Annotated[str | None, option("NAME", "A column whose coefficient is 1.")] = None
+    offset: Annotated[
+        str | None,
+        option(
+            "NAME",
+            "A column whose coefficient is 1. For an exposure, write offset(log(NAME)) "
+            "in --formula.",
+        ),
+    ] = None
     covariance: Annotated[
         Path | None, option("FILE", "The errors' covariance matrix, for generalised least squares.")
     ] = None

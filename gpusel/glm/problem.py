@@ -86,6 +86,7 @@ def make_glm_problem(
     factor = factor.to_host()
     linear = make_problem(factor, terms)
     merged, within = merge_equal_rows(rows.counted(), family)
+    _check_exposures(merged, family)
     # In bytes, at 8 for each number. The last of the `starts` is the number of columns.
     need = 8 * len(merged.y) * (int(linear.starts[-1]) + _VECTORS_OF_A_SEARCH)
     what = f"A {family.name} search of {len(merged.y):,} rows"
@@ -140,6 +141,23 @@ def make_glm_problem(
         deviance_within=within,
         null_coefficients=null.coefficients[0],
     )
+
+
+def _check_exposures(rows: GlmRows, family: Family) -> None:
+    """Refuse a count's offset that cannot be the logarithm of an exposure.
+
+    Rows with events would then differ in exposure by more than a float can hold. The usual cause is
+    that the exposure itself was given.
+    """
+    if family.is_binomial or rows.offset is None:
+        return
+    offsets = rows.offset[rows.y > 0]
+    if len(offsets) and np.ptp(offsets) > np.log(np.finfo(np.float64).max):
+        raise InputError(
+            f"The offset runs from {offsets.min():g} to {offsets.max():g}, so it cannot be the "
+            "logarithm of an exposure. Take the logarithm in a formula, as in "
+            "y ~ . + offset(log(exposure))."
+        )
 
 
 def _pearson_dispersion(rows: GlmRows, linear: LinearProblem, family: Family) -> float:

@@ -61,3 +61,10 @@ def test_an_offset_that_dwarfs_every_deviance_is_refused():
     table = pd.DataFrame({"one": 1.0, "x": rng.normal(size=40), "y": rng.poisson(3.0, 40)})
     with pytest.raises(gpusel.InputError, match="offset alone"):
         gpusel.best_subsets("y ~ .", table, family="poisson", intercept=False, offset=[60.0] * 40)
+
+
+@pytest.mark.parametrize("family", ["poisson", "quasipoisson"])
+def test_an_exposure_without_its_logarithm_is_refused(family):
+    policies = gpusel.example("insurance")
+    with pytest.raises(gpusel.InputError, match="cannot be the logarithm"):
+        gpusel.best_model(policies, "Claims", offset="Holders", family=family)
