@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NoReturn
@@ -12,7 +11,7 @@ import pandas as pd
 
 from gpusel.advice import keyword
 from gpusel.docstrings import documented
-from gpusel.errors import InputError, listed, true_or_false
+from gpusel.errors import InputError, true_or_false
 from gpusel.glm.profile import Profile
 from gpusel.results.base import intervals
 from gpusel.results.base.term_columns import term_columns
@@ -24,7 +23,7 @@ from gpusel.results.glm.separated import separating_levels
 from gpusel.results.linear.robust import RobustOptions, make_sandwich
 from gpusel.results.subsets.chosen import statistic_property
 from gpusel.results.text import wording
-from gpusel.results.text.printing import Report, TextTable, counted, frame_table, table_of
+from gpusel.results.text.printing import Report, TextTable, counted, table_of
 from gpusel.results.text.report_table import ReportTable
 
 _BESIDE_INTERACTIONS = (
@@ -71,13 +70,6 @@ class GlmFit(GlmDiagnostics):
             "p": intervals.two_sided_p(ratio, self.df_t),
         }
         return pd.DataFrame(columns, index=self._labels(), copy=True)
-
-    @property
-    def vcov(self) -> pd.DataFrame:
-        """The covariance matrix of the coefficients."""
-        root = np.sqrt(self.dispersion) * self._covariance_root()
-        matrix = root @ root.T if self.sandwich is None else self.sandwich.covariance(root)
-        return pd.DataFrame(matrix, index=self._labels(), columns=self._labels())
 
     def confint(self, level: float = 0.95, method: str | None = None) -> pd.DataFrame:
         """Confidence limits of the coefficients, as if the model had been fixed in advance.
@@ -414,12 +406,7 @@ class GlmFit(GlmDiagnostics):
 
     def _own_notes(self) -> list[str]:
         """The printout's remarks on the errors, any cautions, aliased columns and a baseline."""
-        notes = [*self._error_notes(), *self.cautions]
-        if len(aliased := self._labels()[self._is_aliased()]):
-            notes.append(f"Not estimable, being aliased with other columns: {listed(aliased)}.")
-        if wording.BASELINE in self._labels():
-            notes.append(wording.ABOUT_BASELINE)
-        return notes
+        return [*self._error_notes(), *self.cautions, *self._coefficient_notes()]
 
     def _separation_notes(self) -> list[str]:
         """The sentences on which rows and levels are separated, and which coefficients suffer."""
@@ -428,10 +415,3 @@ class GlmFit(GlmDiagnostics):
         x = fitted.rows.counted().x
         levels = separating_levels(self.selection.design, self._members, x, separated)
         return remarks.separation(separated, levels, self.coef[~self._is_aliased()])
-
-    def _parts(self) -> Iterator[str | TextTable]:
-        yield self.formula
-        shown = self.printed
-        yield self.origin_note
-        yield frame_table(shown.coef.to_frame(), digits=wording.digits_about(shown.origins))
-        yield from self.notes

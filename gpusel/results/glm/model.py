@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.advice import keyword
-from gpusel.backend import NUMPY, lengths
+from gpusel.backend import NUMPY
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.glm.families import Family
@@ -24,24 +24,19 @@ from gpusel.results.base.model import FittedData, Predictions, Uncertainty
 from gpusel.results.base.new_rows import new_rows
 from gpusel.results.glm.maximum import FittedRows, Maximum, from_standard, rows_of, standard_rows
 from gpusel.results.glm.response import Response
-from gpusel.results.linear.linear_model import LinearModel, Variance
-from gpusel.results.linear.no_intercept import FirstFactor, first_factor, place_constant
-from gpusel.results.linear.robust import Sandwich
+from gpusel.results.linear.linear_model import Variance
 from gpusel.results.linear.row_statistics import slabs
-from gpusel.results.subsets.chosen import ChosenModel
+from gpusel.results.linear.single_fit import SingleFit
 from gpusel.rounding import DEPENDENCY_NOISE
 
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class GlmModel(ChosenModel, LinearModel):
+class GlmModel(SingleFit):
     """The coefficients, standard errors and predictions of a logistic or Poisson model.
 
     Its `_solution` is that of least squares, and serves to tell which columns are aliased.
     """
-
-    sandwich: Sandwich | None = field(default=None, kw_only=True)
-    """What `robust` put in place of the usual standard errors."""
 
     @property
     def family(self) -> str:
@@ -146,18 +141,6 @@ class GlmModel(ChosenModel, LinearModel):
         return FittedData(self.selection.design, self._maximum.information)
 
     @cached_property
-    def _members(self) -> list[int]:
-        """The model's terms in the coefficients' order, with any hidden constant in its place."""
-        search = self.selection
-        members = np.flatnonzero(search.outcome.models.members[self.row]).tolist()
-        return place_constant(search.design.terms, members, search.factor, self.size)
-
-    @cached_property
-    def _levels(self) -> FirstFactor | None:
-        """Without an intercept, the factor that has a coefficient for every level, if any."""
-        return first_factor(self.selection.design.terms, self.design_columns, self.selection.factor)
-
-    @cached_property
     def _solution(self) -> Solution:
         """Least squares on the model's columns, which tells their scales and which are aliased."""
         return solve_model(self.selection.factor, self.design_columns, self.size, k=0.0)
@@ -180,15 +163,9 @@ class GlmModel(ChosenModel, LinearModel):
         maximum = self._maximum
         return solve_model(maximum.information, self.design_columns, maximum.informed_size, k=0.0)
 
-    def _recoding(self) -> np.ndarray:
-        """(coefficients, q): the matrix that turns `Maximum.finite` into the caller's coefficients.
-
-        The map is linear, so recoding the identity gives it. An aliased coefficient's row is NaN.
-        """
-        # Row 0 is the intercept, and the others the slopes. Without an intercept, its column is
-        # dropped.
-        unit = np.eye(1 + len(self._solution.kept))[:, 1 - self.selection.design.intercept :]
-        return self._by_coefficient(unit[0], unit[1:])
+    @property
+    def _aliased(self) -> pd.Index:
+        return self._labels()[self._is_aliased()]
 
     def _is_aliased(self) -> np.ndarray:
         """A mask of the coefficients that are aliased, which are those that recoding makes NaN."""
@@ -229,12 +206,6 @@ class GlmModel(ChosenModel, LinearModel):
         root = self._by_coefficient(of_intercept, of_columns[span.kept])
         root[~np.isfinite(self._estimates)] = np.nan
         return root
-
-    def _errors(self) -> np.ndarray:
-        """The coefficients' standard errors: the usual ones, or the sandwich's after `robust`."""
-        # Index 0 is the root of the dispersion.
-        root = self._sigma_and_df()[0] * self._covariance_root()
-        return lengths(np, root.T) if self.sandwich is None else self.sandwich.errors(root)
 
     def _sigma_and_df(self) -> tuple[float, float]:
         """The root of the dispersion, which stands for σ, and the degrees of freedom of t."""

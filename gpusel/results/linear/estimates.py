@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,22 +13,16 @@ from gpusel.docstrings import documented
 from gpusel.reduction.solutions import Solution, solve_model
 from gpusel.results.base import intervals
 from gpusel.results.linear import refinement, whitened
-from gpusel.results.linear.linear_model import LinearModel, Variance
-from gpusel.results.linear.no_intercept import FirstFactor, first_factor, place_constant
-from gpusel.results.subsets.chosen import ChosenModel, statistic_property
+from gpusel.results.linear.linear_model import Variance
+from gpusel.results.linear.single_fit import SingleFit
+from gpusel.results.subsets.chosen import statistic_property
 from gpusel.rounding import EPS, NEARLY_EXACT_RSS
-
-if TYPE_CHECKING:
-    from gpusel.results.linear.robust import Sandwich
 
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class FitEstimates(ChosenModel, LinearModel):
+class FitEstimates(SingleFit):
     """All that the Factor alone tells of one least-squares model."""
-
-    sandwich: Sandwich | None = field(default=None, kw_only=True)
-    """What `robust` put in place of the usual standard errors."""
 
     rss = statistic_property("rss", "The weighted residual sum of squares, with any penalty.")
     rms = statistic_property("rms", "The residual mean square.")
@@ -81,26 +74,6 @@ class FitEstimates(ChosenModel, LinearModel):
             "vif": self._inflation(),
         }
         return pd.DataFrame(columns, index=self._labels(), copy=True)
-
-    @property
-    def vcov(self) -> pd.DataFrame:
-        """The covariance matrix of the coefficients."""
-        root = self.sigma * self._covariance_root()
-        matrix = root @ root.T if self.sandwich is None else self.sandwich.covariance(root)
-        return pd.DataFrame(matrix, index=self._labels(), columns=self._labels())
-
-    @cached_property
-    def _members(self) -> list[int]:
-        """The model's terms in the coefficients' order, with any hidden constant in its place."""
-        members = np.flatnonzero(self.selection.outcome.models.members[self.row]).tolist()
-        return place_constant(
-            self.selection.design.terms, members, self.selection.factor, self.size
-        )
-
-    @cached_property
-    def _levels(self) -> FirstFactor | None:
-        """Without an intercept, the factor that has a coefficient for every level, if any."""
-        return first_factor(self.selection.design.terms, self.design_columns, self.selection.factor)
 
     @cached_property
     def _solution(self) -> Solution:
@@ -154,11 +127,6 @@ class FitEstimates(ChosenModel, LinearModel):
             length = np.r_[np.nan, length]
         # An orthogonal column's coefficient would have the variance σ² over its squared length.
         return (lengths(np, self._covariance_root().T) * length) ** 2
-
-    def _errors(self) -> np.ndarray:
-        """The coefficients' standard errors: the usual ones, or the sandwich's after `robust`."""
-        root = self.sigma * self._covariance_root()
-        return lengths(np, root.T) if self.sandwich is None else self.sandwich.errors(root)
 
     def _sigma_and_df(self) -> tuple[float, float]:
         return self.sigma, self.df_t

@@ -5,15 +5,13 @@ Its numbers come from `estimates`, `inference` and `diagnostics`. This file pres
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpusel.docstrings import documented
-from gpusel.errors import listed
 from gpusel.results.base import intervals
 from gpusel.results.linear.diagnostics import FitDiagnostics
 from gpusel.results.linear.inference import FitInference
@@ -21,12 +19,8 @@ from gpusel.results.text import wording
 from gpusel.results.text.printing import (
     Report,
     TextTable,
-    frame_table,
     table_of,
 )
-
-if TYPE_CHECKING:
-    pass
 
 
 @documented
@@ -66,12 +60,7 @@ class Fit(FitInference, FitDiagnostics):
         """
         from gpusel.results.linear import export
 
-        # The recoding is linear, so recoding the identity gives its matrix.
-        unit = np.eye(1 + len(self._solution.kept))
-        if not self.selection.design.intercept:
-            unit = unit[:, 1:]
-        # Row 0 of `unit` stands for the intercept, and the others for the kept columns.
-        recoding = pd.DataFrame(self._by_coefficient(unit[0], unit[1:]), self._labels())
+        recoding = pd.DataFrame(self._recoding(), self._labels())
         results = export.to_statsmodels(
             self._model("statsmodels"), self._members, recoding, self.rss
         )
@@ -120,17 +109,4 @@ class Fit(FitInference, FitDiagnostics):
         notes = self._error_notes()
         if self.exact:
             notes.append(wording.EXACT_FIT)
-        if len(self._aliased):
-            notes.append(
-                f"Not estimable, being aliased with other columns: {listed(self._aliased)}."
-            )
-        if wording.BASELINE in self._labels():
-            notes.append(wording.ABOUT_BASELINE)
-        return notes
-
-    def _parts(self) -> Iterator[str | TextTable]:
-        yield self.formula
-        shown = self.printed
-        yield self.origin_note
-        yield frame_table(shown.coef.to_frame(), digits=wording.digits_about(shown.origins))
-        yield from self.notes
+        return [*notes, *self._coefficient_notes()]
