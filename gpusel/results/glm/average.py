@@ -26,7 +26,7 @@ from gpusel.results.base.new_rows import new_rows
 from gpusel.results.glm.components import ComponentEstimates, Components
 from gpusel.results.glm.kept import GlmModels
 from gpusel.results.glm.maximum import rows_of
-from gpusel.results.glm.model import check_prediction, warn_of_limits
+from gpusel.results.glm.model import check_prediction, on_scale, warn_of_limits
 from gpusel.results.text.printing import counted
 
 # As for least squares, a model whose criterion is so far from the winner's has the weight 0.
@@ -150,16 +150,10 @@ class GlmAverage(Average):
             warn_of_limits(links, x, offsets)
         if interval is None:
             return pd.Series(mean, labels, name="fit")
-        # Where separation makes a link infinite, the interval says nothing, and covers the whole
-        # range.
-        is_limit = np.isinf(links)
-        table = intervals.around(
-            pd.Series(links, labels), np.where(is_limit, 0, error), np.inf, level
-        )
-        table.loc[is_limit, ["lower", "upper"]] = -np.inf, np.inf
-        if are_means:
-            table[:] = self._family.mean(table.to_numpy())
-        return table
+        # An infinite link has no error to add, and `on_scale` gives it its limits.
+        error = np.where(np.isinf(links), 0, error)
+        table = intervals.around(pd.Series(links, labels), error, np.inf, level)
+        return on_scale(table, self._family, scale)
 
     def _table_notes(self) -> list[str]:
         return [*self.selection.response.notes, *self.cautions]

@@ -110,13 +110,7 @@ class GlmModel(SingleFit):
         check_prediction(self.family, interval, weights, scale)
         with np.errstate(invalid="ignore"):
             links = super().predict(new, interval, level, offset=offset, unseen=unseen)
-        if isinstance(links, pd.DataFrame):
-            # Where separation decides a prediction, Wald's interval says nothing.
-            is_limit = np.isinf(links["fit"].to_numpy())
-            links.loc[is_limit, ["lower", "upper"]] = -np.inf, np.inf
-        if scale == "response":
-            links[:] = self._family.mean(links.to_numpy())
-        return links
+        return on_scale(links, self._family, scale)
 
     @property
     def _response(self) -> Response:
@@ -294,6 +288,23 @@ def check_prediction(family: str, interval: str | None, weights: object, scale: 
             f"The family {family!r} has no prediction intervals, nor weights for them. For the "
             "limits of the mean, give " + keyword("interval", "confidence") + "."
         )
+
+
+def on_scale(
+    links: pd.Series | pd.DataFrame, family: Family, scale: str
+) -> pd.Series | pd.DataFrame:
+    """Predicted `links`, alone or with their limits, on the `scale` that `predict` was asked for.
+
+    They are changed in place, and returned.
+    """
+    if isinstance(links, pd.DataFrame):
+        # Where separation makes a link infinite, Wald's interval says nothing, and covers the whole
+        # range.
+        is_limit = np.isinf(links["fit"].to_numpy())
+        links.loc[is_limit, ["lower", "upper"]] = -np.inf, np.inf
+    if scale == "response":
+        links[:] = family.mean(links.to_numpy())
+    return links
 
 
 def warn_of_limits(links: np.ndarray, x: np.ndarray, offset: np.ndarray | None) -> None:
