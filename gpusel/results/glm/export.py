@@ -9,6 +9,7 @@ import pandas as pd
 from gpusel.errors import InputError, optional
 from gpusel.inputs.design.design import Design
 from gpusel.results.glm.maximum import FittedRows
+from gpusel.results.text import wording
 
 glm: Any = optional("statsmodels.genmod.generalized_linear_model", "statsmodels")
 
@@ -31,7 +32,7 @@ def to_statsmodels(
 
     is_estimated = recoding.notna().all(axis=1).to_numpy()
     if not len(fitted.solution.finite):
-        raise InputError("This model has no coefficient, and statsmodels needs one.")
+        raise InputError(wording.NOTHING_FOR_STATSMODELS)
     recoding = recoding[is_estimated]
     # The columns times this matrix have the fit's coefficients, in the caller's coding.
     mixing = np.linalg.inv(recoding.to_numpy())
@@ -56,10 +57,7 @@ def to_statsmodels(
     is_lower_rank = model.df_model + 1 < x.shape[1]
     # The deviances must agree to six digits. The 1 allows for a deviance near 0.
     if is_lower_rank or abs(results.deviance - deviance) > 1e-6 * (deviance + 1):
-        raise InputError(
-            "statsmodels loses some of this model's columns to rounding, so it would be another "
-            "model. Centre and scale the variables that are far from 1 in size, and search again."
-        )
+        raise InputError(wording.LOST_BY_STATSMODELS)
     recoder = Recoder(design, fitted.columns[fitted.span.kept], mixing)
     give_terms(model, recoder, members, is_estimated)
     return results

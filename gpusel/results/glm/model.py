@@ -27,6 +27,7 @@ from gpusel.results.glm.response import Response
 from gpusel.results.linear.linear_model import Variance
 from gpusel.results.linear.row_statistics import slabs
 from gpusel.results.linear.single_fit import SingleFit
+from gpusel.results.text import wording
 from gpusel.rounding import DEPENDENCY_NOISE
 
 
@@ -317,11 +318,7 @@ def warn_of_limits(links: np.ndarray, x: np.ndarray, offset: np.ndarray | None) 
         return
     is_complete = ~np.isnan(x).any(axis=1) & ~np.isnan(0.0 if offset is None else offset)
     if unknown := np.count_nonzero(np.isnan(links) & is_complete):
-        warnings.warn(
-            f"{unknown} new row(s) are predicted as NaN: they lie where the model has no data to "
-            "estimate from, such as an empty cell of an interaction.",
-            stacklevel=5,
-        )
+        warnings.warn(wording.inestimable_rows(unknown), stacklevel=5)
     if extreme := np.count_nonzero(np.isinf(links)):
         warnings.warn(
             f"{extreme} new row(s) are predicted at an end of the range, because the model is "

@@ -9,6 +9,7 @@ import pandas as pd
 from gpusel.errors import InputError, optional
 from gpusel.results.linear.row_statistics import gathered
 from gpusel.results.linear.whitened import LeastSquares, Whitening
+from gpusel.results.text import wording
 
 linear_model: Any = optional("statsmodels.regression.linear_model", "statsmodels")
 
@@ -50,7 +51,7 @@ def to_statsmodels(
     design = model.design
     is_estimated = recoding.notna().all(axis=1).to_numpy()
     if not is_estimated.any():
-        raise InputError("This model has no coefficient, and statsmodels needs one.")
+        raise InputError(wording.NOTHING_FOR_STATSMODELS)
     # The columns times this matrix have the Fit's coefficients, in the caller's coding.
     mixing = np.linalg.inv(recoding.to_numpy()[is_estimated])
     kept_columns = model.columns[model.solution.kept]
@@ -76,10 +77,7 @@ def to_statsmodels(
     tss = float(model.factor.y_length[0]) ** 2
     # The RSS must agree to six digits. The share of the TSS allows for an exact fit.
     if theirs.rank < x.shape[1] or abs(results.ssr - rss) > 1e-6 * rss + 1e-12 * tss:
-        raise InputError(
-            "statsmodels loses some of this model's columns to rounding, so it would be another "
-            "model. Centre and scale the variables that are far from 1 in size, and search again."
-        )
+        raise InputError(wording.LOST_BY_STATSMODELS)
     give_terms(theirs, Recoder(design, kept_columns, mixing), members, is_estimated)
     return results
 

@@ -213,11 +213,7 @@ class LinearModel(centring.Centrable):
             fit = fit + backend.asarray(encoded.offset)
         unknown = backend.to_host(solution.inestimable(z))
         if unknown.any():
-            warnings.warn(
-                f"{unknown.sum()} new row(s) are predicted as NaN: they lie where the model has "
-                "no data to estimate from, such as an empty cell of an interaction.",
-                stacklevel=4,
-            )
+            warnings.warn(wording.inestimable_rows(unknown.sum()), stacklevel=4)
         values = np.where(unknown, np.nan, backend.to_host(fit))
         return pd.Series(values, index=encoded.labels, name="fit"), z
 

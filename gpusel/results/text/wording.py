@@ -29,6 +29,11 @@ EXACT_FIT = (
     "The fit is exact: the response is a linear function of these terms, to within rounding. "
     "There is no error variance to estimate, so there are no t or p-values."
 )
+NOTHING_FOR_STATSMODELS = "This model has no coefficient, and statsmodels needs one."
+LOST_BY_STATSMODELS = (
+    "statsmodels loses some of this model's columns to rounding, so it would be another "
+    "model. Centre and scale the variables that are far from 1 in size, and search again."
+)
 
 _LEAST_P = 1e-300
 _UNPROVED = {
@@ -100,6 +105,14 @@ def correlation_notes(correlation: float | str | None) -> list[str]:
     # Near 1, four digits would hide how far from it the coefficient is.
     digits = 4 if abs(correlation) < 0.999 else 8
     return [f"Generalised least squares, with AR(1) errors: ar1 = {correlation:.{digits}g}."]
+
+
+def inestimable_rows(count: int) -> str:
+    """The warning for so many new rows that the fitted ones do not span."""
+    return (
+        f"{count} new row(s) are predicted as NaN: they lie where the model has no data to "
+        "estimate from, such as an empty cell of an interaction."
+    )
 
 
 def size_limit_note(size: int) -> str:
