@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -18,9 +18,6 @@ from gpusel.results.linear.estimates import FitEstimates
 from gpusel.results.linear.hypotheses import Effects, FTest, anova_frame
 from gpusel.results.text import wording
 from gpusel.results.text.report_table import ReportTable
-
-if TYPE_CHECKING:
-    pass
 
 
 @documented
