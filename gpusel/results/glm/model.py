@@ -318,7 +318,7 @@ def warn_of_limits(links: np.ndarray, x: np.ndarray, offset: np.ndarray | None) 
         return
     is_complete = ~np.isnan(x).any(axis=1) & ~np.isnan(0.0 if offset is None else offset)
     if unknown := np.count_nonzero(np.isnan(links) & is_complete):
-        warnings.warn(wording.inestimable_rows(unknown), stacklevel=5)
+        warnings.warn(wording.inestimable_rows(int(unknown)), stacklevel=5)
     if extreme := np.count_nonzero(np.isinf(links)):
         warnings.warn(
             f"{extreme} new row(s) are predicted at an end of the range, because the model is "
