@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.advice import keyword
-from gpusel.backend import NUMPY, lengths
+from gpusel.backend import NUMPY
 from gpusel.docstrings import documented
 from gpusel.errors import InputError
 from gpusel.glm.families import Family
@@ -24,24 +24,20 @@ from gpusel.results.base.model import FittedData, Predictions, Uncertainty
 from gpusel.results.base.new_rows import new_rows
 from gpusel.results.glm.maximum import FittedRows, Maximum, from_standard, rows_of, standard_rows
 from gpusel.results.glm.response import Response
-from gpusel.results.linear.linear_model import LinearModel, Variance
-from gpusel.results.linear.no_intercept import FirstFactor, first_factor, place_constant
-from gpusel.results.linear.robust import Sandwich
+from gpusel.results.linear.linear_model import Variance
 from gpusel.results.linear.row_statistics import slabs
-from gpusel.results.subsets.chosen import ChosenModel
+from gpusel.results.linear.single_fit import SingleFit
+from gpusel.results.text import wording
 from gpusel.rounding import DEPENDENCY_NOISE
 
 
 @documented
 @dataclass(frozen=True, repr=False, eq=False)
-class GlmModel(ChosenModel, LinearModel):
+class GlmModel(SingleFit):
     """The coefficients, standard errors and predictions of a logistic or Poisson model.
 
     Its `_solution` is that of least squares, and serves to tell which columns are aliased.
     """
-
-    sandwich: Sandwich | None = field(default=None, kw_only=True)
-    """What `robust` put in place of the usual standard errors."""
 
     @property
     def family(self) -> str:
@@ -115,13 +111,7 @@ class GlmModel(ChosenModel, LinearModel):
         check_prediction(self.family, interval, weights, scale)
         with np.errstate(invalid="ignore"):
             links = super().predict(new, interval, level, offset=offset, unseen=unseen)
-        if isinstance(links, pd.DataFrame):
-            # Where separation decides a prediction, Wald's interval says nothing.
-            is_limit = np.isinf(links["fit"].to_numpy())
-            links.loc[is_limit, ["lower", "upper"]] = -np.inf, np.inf
-        if scale == "response":
-            links[:] = self._family.mean(links.to_numpy())
-        return links
+        return on_scale(links, self._family, scale)
 
     @property
     def _response(self) -> Response:
@@ -146,18 +136,6 @@ class GlmModel(ChosenModel, LinearModel):
         return FittedData(self.selection.design, self._maximum.information)
 
     @cached_property
-    def _members(self) -> list[int]:
-        """The model's terms in the coefficients' order, with any hidden constant in its place."""
-        search = self.selection
-        members = np.flatnonzero(search.outcome.models.members[self.row]).tolist()
-        return place_constant(search.design.terms, members, search.factor, self.size)
-
-    @cached_property
-    def _levels(self) -> FirstFactor | None:
-        """Without an intercept, the factor that has a coefficient for every level, if any."""
-        return first_factor(self.selection.design.terms, self.design_columns, self.selection.factor)
-
-    @cached_property
     def _solution(self) -> Solution:
         """Least squares on the model's columns, which tells their scales and which are aliased."""
         return solve_model(self.selection.factor, self.design_columns, self.size, k=0.0)
@@ -180,15 +158,9 @@ class GlmModel(ChosenModel, LinearModel):
         maximum = self._maximum
         return solve_model(maximum.information, self.design_columns, maximum.informed_size, k=0.0)
 
-    def _recoding(self) -> np.ndarray:
-        """(coefficients, q): the matrix that turns `Maximum.finite` into the caller's coefficients.
-
-        The map is linear, so recoding the identity gives it. An aliased coefficient's row is NaN.
-        """
-        # Row 0 is the intercept, and the others the slopes. Without an intercept, its column is
-        # dropped.
-        unit = np.eye(1 + len(self._solution.kept))[:, 1 - self.selection.design.intercept :]
-        return self._by_coefficient(unit[0], unit[1:])
+    @property
+    def _aliased(self) -> pd.Index:
+        return self._labels()[self._is_aliased()]
 
     def _is_aliased(self) -> np.ndarray:
         """A mask of the coefficients that are aliased, which are those that recoding makes NaN."""
@@ -229,12 +201,6 @@ class GlmModel(ChosenModel, LinearModel):
         root = self._by_coefficient(of_intercept, of_columns[span.kept])
         root[~np.isfinite(self._estimates)] = np.nan
         return root
-
-    def _errors(self) -> np.ndarray:
-        """The coefficients' standard errors: the usual ones, or the sandwich's after `robust`."""
-        # Index 0 is the root of the dispersion.
-        root = self._sigma_and_df()[0] * self._covariance_root()
-        return lengths(np, root.T) if self.sandwich is None else self.sandwich.errors(root)
 
     def _sigma_and_df(self) -> tuple[float, float]:
         """The root of the dispersion, which stands for σ, and the degrees of freedom of t."""
@@ -325,6 +291,23 @@ def check_prediction(family: str, interval: str | None, weights: object, scale: 
         )
 
 
+def on_scale(
+    links: pd.Series | pd.DataFrame, family: Family, scale: str
+) -> pd.Series | pd.DataFrame:
+    """Predicted `links`, alone or with their limits, on the `scale` that `predict` was asked for.
+
+    They are changed in place, and returned.
+    """
+    if isinstance(links, pd.DataFrame):
+        # Where separation makes a link infinite, Wald's interval says nothing, and covers the whole
+        # range.
+        is_limit = np.isinf(links["fit"].to_numpy())
+        links.loc[is_limit, ["lower", "upper"]] = -np.inf, np.inf
+    if scale == "response":
+        links[:] = family.mean(links.to_numpy())
+    return links
+
+
 def warn_of_limits(links: np.ndarray, x: np.ndarray, offset: np.ndarray | None) -> None:
     """Warn if the `links` predicted for new rows are NaN or infinite, and say why.
 
@@ -335,11 +318,7 @@ def warn_of_limits(links: np.ndarray, x: np.ndarray, offset: np.ndarray | None) 
         return
     is_complete = ~np.isnan(x).any(axis=1) & ~np.isnan(0.0 if offset is None else offset)
     if unknown := np.count_nonzero(np.isnan(links) & is_complete):
-        warnings.warn(
-            f"{unknown} new row(s) are predicted as NaN: they lie where the model has no data to "
-            "estimate from, such as an empty cell of an interaction.",
-            stacklevel=5,
-        )
+        warnings.warn(wording.inestimable_rows(int(unknown)), stacklevel=5)
     if extreme := np.count_nonzero(np.isinf(links)):
         warnings.warn(
             f"{extreme} new row(s) are predicted at an end of the range, because the model is "
