@@ -1,6 +1,7 @@
 """The keywords `time` and `series`: from the caller's columns to a Timeline."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -185,12 +186,10 @@ def check_rows_follow_dates(frame: Frame, positions: np.ndarray, series: np.ndar
     order = np.argsort(series, kind="stable")
     within_series = np.diff(series[order]) == 0
     labels = _row_labels(frame)
-    dates = [(holder, name) for holder in (frame, labels) for name in _date_columns(holder)]
     names = [*frame.names, *labels.names]
     unfollowed = []
-    for holder, name in dates:
-        times = holder.numbers(name)[positions[order]].astype(np.float64)
-        gaps = np.diff(times)[within_series]
+    for name, times in _date_columns(frame, labels):
+        gaps = np.diff(times[positions[order]])[within_series]
         gaps = gaps[~np.isnan(gaps)]
         if not gaps.any():  # such as the day on which each series began
             continue
@@ -219,17 +218,14 @@ def check_rows_rise_in_time(frame: Frame) -> None:
 
     One column of dates that never falls is enough. Dates may repeat, as they do in a panel.
     """
-    holders = (frame, _row_labels(frame))
     unfollowed = []
-    for holder in holders:
-        for name in _date_columns(holder):
-            times = holder.numbers(name).astype(np.float64)
-            gaps = np.diff(times[~np.isnan(times)])
-            if not (gaps >= 0).all():
-                unfollowed.append(name)
-            elif gaps.any():
-                # A column that never changes says nothing of the order.
-                return
+    for name, times in _date_columns(frame, _row_labels(frame)):
+        gaps = np.diff(times[~np.isnan(times)])
+        if not (gaps >= 0).all():
+            unfollowed.append(name)
+        elif gaps.any():
+            # A column that never changes says nothing of the order.
+            return
     if unfollowed:
         raise InputError(
             f"Going forward needs the rows in the order of time, but the dates in "
@@ -247,25 +243,31 @@ def _row_labels(frame: Frame) -> Frame:
     return Frame(pd.DataFrame(index=index).reset_index(allow_duplicates=True))
 
 
-def _date_columns(frame: Frame) -> list[str]:
-    """The names of the frame's columns that hold dates, or the years of a series.
+def _date_columns(*frames: Frame) -> Iterator[tuple[str, np.ndarray]]:
+    """The name and the times, (rows,), of each of the frames' columns that holds dates or years.
 
     The rows' order is checked against them, before it is taken for that of time.
     """
-    if len(set(frame.names)) < len(frame.names):  # its columns cannot be looked up by name
-        return []
-    found = []
-    for name in frame.names:
-        # Only the first rows are read, since most columns are neither, and may be long.
-        first_rows = Frame({name: frame.cells(name).dropna().iloc[:_PROBED_ROWS]})
-        try:
-            values = first_rows.numbers(name)
-            if first_rows.kind(name) in DATES or _are_years(name, values):
-                frame.numbers(name)  # it raises if a later row cannot be read
-                found.append(name)
-        except InputError:
+    for frame in frames:
+        if len(set(frame.names)) < len(frame.names):  # its columns cannot be looked up by name
             continue
-    return found
+        for name in frame.names:
+            times = _times_in(frame, name)
+            if times is not None:
+                yield name, times
+
+
+def _times_in(frame: Frame, name: str) -> np.ndarray | None:
+    """A column's dates in days, or its years. It is None for any other column."""
+    # Only the first rows are read, since most columns are neither, and may be long.
+    first_rows = Frame({name: frame.cells(name).dropna().iloc[:_PROBED_ROWS]})
+    try:
+        values = first_rows.numbers(name)
+        if first_rows.kind(name) in DATES or _are_years(name, values):
+            return frame.numbers(name).astype(np.float64)
+    except InputError:  # the first rows, or a later one, cannot be read
+        return None
+    return None
 
 
 def _are_years(name: str, values: np.ndarray) -> bool:
