@@ -13,6 +13,7 @@ from gpusel.inputs.formula.syntax import (
     Node,
     is_operation,
     number_literal,
+    positive_integer,
     spell,
 )
 
@@ -174,16 +175,14 @@ def _summands(node: Node) -> Iterator[tuple[str, Node]]:
 
 def _surface_arguments(call: Call) -> tuple[tuple[Node, ...], int]:
     """The variables and the degree in a call of surface, which is refused if they are invalid."""
-    degree = dict(call.keywords).get("degree")
-    value = degree.value if isinstance(degree, Literal) else None
-    has_degree = isinstance(value, float) and value.is_integer() and 1 <= value <= MOST_DEGREE
+    degree = positive_integer(dict(call.keywords).get("degree"))
     has_variables = 0 < len(call.args) == len(set(call.args))
-    if value is None or not has_degree or not has_variables or len(call.keywords) > 1:
+    if degree is None or degree > MOST_DEGREE or not has_variables or len(call.keywords) > 1:
         raise InputError(
             f"In {spell(call)}: give different variables and a whole degree from 1 to "
             f"{MOST_DEGREE}, as in surface(east, north, degree = 3)."
         )
-    return call.args, int(value)
+    return call.args, degree
 
 
 def _power_of(base: Node, power: int) -> Node:
@@ -208,15 +207,15 @@ def _combine(sign: str, left: _Terms, right: _Terms) -> _Terms:
 
 def _interactions(base: _Terms, exponent: Node) -> _Terms:
     """The terms of `base` and their interactions up to the order `exponent`: (a + b + c)^2."""
-    order = exponent.value if isinstance(exponent, Literal) else None
-    if not isinstance(order, float) or not order.is_integer() or order < 1:
+    order = positive_integer(exponent)
+    if order is None:
         raise InputError(
             f"In a formula ^ gives interactions up to a whole order, which {spell(exponent)} is "
             "not. Put a power inside I(), as in I(x^0.5)."
         )
     terms = base
     # Each round raises the order by one, from 1. No order beyond the number of terms adds any.
-    for _ in range(min(int(order), len(base)) - 1):
+    for _ in range(min(order, len(base)) - 1):
         terms = _products(base, terms)
     return terms
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import TypeAlias
 
 from gpusel.errors import InputError
-from gpusel.inputs.formula.syntax import Call, Literal, Node, bare, parse
+from gpusel.inputs.formula.syntax import Call, Literal, Node, bare, parse, positive_integer
 
 _Exponents: TypeAlias = list[tuple[int, int]]
 """A monomial, as pairs of a base's number and its power, in the order of the numbers."""
@@ -56,19 +56,12 @@ def powers_of(variable: Node) -> Counter[Node]:
         case Call("/", (left, Literal())):
             return powers_of(left)
         case Call("^", (base, exponent)):
-            times = _whole_exponent(exponent)
+            times = positive_integer(bare(exponent))
             if times is not None:
                 return Counter({inner: power * times for inner, power in powers_of(base).items()})
         case Literal():
             return Counter()
     return Counter([node])
-
-
-def _whole_exponent(exponent: Node) -> int | None:
-    """The value of an exponent that is a whole number from 1 up, and otherwise None."""
-    node = bare(exponent)
-    value = node.value if isinstance(node, Literal) else None
-    return int(value) if isinstance(value, float) and value.is_integer() and value >= 1 else None
 
 
 def _exponents(term: tuple[Node, ...], base_numbers: dict[Node, int]) -> _Exponents:

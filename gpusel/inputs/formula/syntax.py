@@ -197,6 +197,12 @@ def number_literal(value: float) -> Literal:
     return Literal(value, min(fixed, scientific, key=len))
 
 
+def positive_integer(node: Node | None) -> int | None:
+    """The value of a constant that is a whole number from 1 up, and None for anything else."""
+    value = node.value if isinstance(node, Literal) else None
+    return int(value) if isinstance(value, float) and value.is_integer() and value >= 1 else None
+
+
 def spell(node: Node) -> str:
     """The text that R writes for a tree."""
     if isinstance(node, str):
