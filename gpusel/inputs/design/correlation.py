@@ -14,6 +14,7 @@ from scipy import sparse
 from gpusel.errors import InputError
 from gpusel.inputs.design.timeline import Timeline
 from gpusel.memory import check_memory
+from gpusel.pieces import cut
 from gpusel.rounding import MATRIX_NOISE
 
 # A sparse V keeps its rows' order if the factor then has at most so many cells for each of V's.
@@ -156,9 +157,8 @@ class GivenCovariance:
                 f"long where {n_probes:,} rows are connected. Use the residuals."
             )
         diagonal = np.empty(n)
-        at_once = max(_CELLS // n, 1)
-        for start in range(0, n_probes, at_once):
-            probes = probe_of_row[:, None] == np.arange(start, min(start + at_once, n_probes))
+        for piece in cut(n_probes, n, _CELLS):
+            probes = probe_of_row[:, None] == np.arange(piece.start, piece.stop)
             products = self.whiten(self.whiten(probes), transposed=True)
             diagonal[probes.any(axis=1)] = products[probes]
         return diagonal

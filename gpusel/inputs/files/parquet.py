@@ -11,6 +11,7 @@ import pyarrow.parquet
 from gpusel.errors import InputError, listed
 from gpusel.inputs.files.source import Source
 from gpusel.inputs.frames.conversion import from_arrow
+from gpusel.pieces import piece_length
 
 
 def parquet_frames(
@@ -28,7 +29,7 @@ def parquet_frames(
         if cells is None or file.metadata.num_rows == 0:
             yield _frame(file.read(columns, use_pandas_metadata=True), consolidate=True)
             return
-        height = max(cells // len(columns or names), 1)
+        height = piece_length(len(columns or names), cells)
         start = 0
         for batch in file.iter_batches(height, columns=columns, use_pandas_metadata=True):
             frame = _frame(pa.table(batch), consolidate=False)

@@ -15,6 +15,7 @@ from gpusel.inputs.files.blocks import TextBlock
 from gpusel.inputs.files.cells import are_blank, tidy
 from gpusel.inputs.files.conventions import Conventions
 from gpusel.inputs.files.header import FileRecord, Header
+from gpusel.pieces import piece_length
 
 # The sample that shows the layout has many rows, unless they are wide.
 _MOST_SAMPLE_ROWS = 200
@@ -51,7 +52,7 @@ def as_tables(records: Iterable[FileRecord], header: Header, name: str) -> Itera
     """
     width = len(header.names)
     # Even a very wide table gets 64 rows at a time, since each batch makes an array per column.
-    height = max(_BATCH_CELLS // width, 64)
+    height = piece_length(width, _BATCH_CELLS, least=64)
     rows = (_cut_to_width(record, width, name) for record in records)
     while batch := list(islice(rows, height)):
         columns = [pa.array(column, pa.string()) for column in zip(*batch, strict=True)]

@@ -20,6 +20,7 @@ from gpusel.inputs.files.records import TextRows
 from gpusel.inputs.files.source import PathOrFile, Source
 from gpusel.inputs.frames.frames import Frame
 from gpusel.keywords import FileKeywords, with_defaults
+from gpusel.pieces import piece_length
 
 if TYPE_CHECKING:
     from gpusel.inputs.files.statistical import LabelledFrame
@@ -219,7 +220,7 @@ class TableFile:
             data = data.rename(columns=other_spellings(data.columns, columns))[list(columns)]
         # A file without rows still gives one frame, which has its columns.
         row_count = max(len(data), 1)
-        height = row_count if cells is None else max(cells // max(data.shape[1], 1), 1)
+        height = row_count if cells is None else piece_length(data.shape[1], cells)
         for row in range(0, row_count, height):
             yield data.iloc[row : row + height]
 

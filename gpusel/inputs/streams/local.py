@@ -23,6 +23,7 @@ from gpusel.inputs.streams.chunks import (
     sample_of,
     with_values,
 )
+from gpusel.pieces import piece_length
 
 
 class FileChunks(Chunks):
@@ -157,7 +158,7 @@ class IterableChunks(Chunks):
         frame = None
         for chunk in chunks:
             frame = self._frame(chunk, start)
-            height = max(CHUNK_CELLS // max(frame.shape[1], 1), 1)
+            height = piece_length(frame.shape[1], CHUNK_CELLS)
             # A chunk without rows is passed on too, since it shows the columns.
             for row in range(0, max(len(frame), 1), height):
                 yield frame.iloc[row : row + height].copy()

@@ -27,6 +27,7 @@ from gpusel.inputs.streams.chunks import (
     sample_of,
     with_values,
 )
+from gpusel.pieces import piece_length
 
 _MERGED_AT_ONCE = 8
 
@@ -100,7 +101,7 @@ class DaskChunks(Chunks):
 
 def _head(frame: pd.DataFrame) -> pd.DataFrame:
     """The first rows of a partition, up to CHUNK_CELLS cells, so that a sample stays small."""
-    return frame.iloc[: max(CHUNK_CELLS // max(frame.shape[1], 1), 1)]
+    return frame.iloc[: piece_length(frame.shape[1], CHUNK_CELLS)]
 
 
 def _on_partition(

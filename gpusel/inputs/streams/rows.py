@@ -23,6 +23,7 @@ from gpusel.inputs.frames.census import Census, refusal
 from gpusel.inputs.frames.frames import as_frame
 from gpusel.inputs.frames.table import Labels, Table
 from gpusel.inputs.streams.chunks import CHUNK_CELLS, Chunks, Result
+from gpusel.pieces import cut
 
 
 class RowCounts(NamedTuple):
@@ -248,7 +249,6 @@ def _on_table(
     # The one further column is the response.
     width = len(coding.terms.column_names) + 1
     # Merging two blocks' Factors costs width³, so a block has at least 4 rows for each column.
-    height = max(CHUNK_CELLS // width, 4 * width)
-    spans = (slice(start, start + height) for start in range(0, len(table), height))
+    spans = cut(len(table), width, CHUNK_CELLS, least=4 * width)
     blocks = (coding.block(table.take(span)) for span in spans)
     return reduce(merge, map(function, blocks))
