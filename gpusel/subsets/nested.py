@@ -5,18 +5,15 @@ subproblem still allows is a lower bound for every model in it. This is exact if
 it suits a dozen or two terms. A kind of model that has better bounds brings its own executor.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from gpusel.parallel import OutOfTime
 from gpusel.states import FREE, IN, OUT
 from gpusel.subsets.limits import Cutoffs
 from gpusel.subsets.models import Models
+from gpusel.subsets.moving import Score
 from gpusel.subsets.problem import Problem
 from gpusel.subsets.subproblems import Share, SliceResult, Subproblems
-
-Score = Callable[[np.ndarray], tuple[Models, np.ndarray]]
 
 
 class NestedExecutor:
