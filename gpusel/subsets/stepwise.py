@@ -9,6 +9,7 @@ import numpy as np
 
 from gpusel.advice import keyword
 from gpusel.errors import InputError
+from gpusel.pieces import slices
 from gpusel.subsets.engine import Engine
 from gpusel.subsets.goal import Watch, unwatched
 from gpusel.subsets.models import Models
@@ -97,11 +98,11 @@ def _first_additions(
         # The costlier a model's VIFs are, the fewer models are tested at once.
         tries = max(_TRIES // vif_cost(problem.vetoes, int(problem.widths @ members)), 1)
     best: list[np.ndarray] = []
-    for start in range(0, len(order), tries):
+    for some in slices(len(order), tries):
         # The clock is looked at between rounds, but not before the first.
-        if start:
+        if some.start:
             watch()
-        chosen = order[start : start + tries]
+        chosen = order[some]
         one_term_each = chosen[:, None] == np.arange(len(members))
         grown = problem.completed(members | one_term_each)
         passed = problem.passes(grown)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gpusel.least_squares.problem import LinearProblem
+from gpusel.pieces import slices
 from gpusel.reduction.rank import orthogonalise
 from gpusel.rounding import EXACT_RSS, RANK_TOLERANCE
 from gpusel.subsets.goal import Watch
@@ -53,9 +54,8 @@ class OrthonormalBasis:
         Returns a mask of those of them that added to the rank.
         """
         adds = np.ones(len(columns), dtype=bool)
-        for start in range(0, len(columns), BLOCK):
+        for block in slices(len(columns), BLOCK):
             self.watch()
-            block = slice(start, start + BLOCK)
             size = len(self.basis)
             room = len(self._room) - size
             left = self.residual(matrix[:, columns[block]])
@@ -112,9 +112,9 @@ class GrowingSpan:
         has_shrunk = self.squares < _LOST_DIGITS**2 * self._exact
         # A column of which nothing was left the last time need not be looked at again.
         (stale,) = (has_shrunk & (self._exact > RANK_TOLERANCE**2)).nonzero()
-        for start in range(0, len(stale), BLOCK):
+        for block in slices(len(stale), BLOCK):
             self.span.watch()
-            some = stale[start : start + BLOCK]
+            some = stale[block]
             left = self.span.residual(self.problem.matrix[:, some])
             self.squares[some] = self._exact[some] = (left * left).sum(axis=0)
 
@@ -207,9 +207,9 @@ class ShrinkingSpan:
     def _inverse_triangle(self, q: np.ndarray, columns: np.ndarray) -> np.ndarray:
         """R⁻¹ of the QR of these columns, a block at a time. `q` has Q's columns as rows."""
         inverse = np.zeros((len(q), len(q)))
-        for start in range(0, len(columns), BLOCK):
+        for block in slices(len(columns), BLOCK):
             self.watch()
-            block = slice(start, start + BLOCK)
+            start = block.start
             r = q[: block.stop] @ self.problem.matrix[:, columns[block]]
             # The inverse of [[A, B], [0, C]] has C⁻¹ in its corner, and -A⁻¹ B C⁻¹ above that.
             inverse[block, block] = np.linalg.inv(np.triu(r[block]).T).T
