@@ -33,38 +33,38 @@ def score_models(problem: LinearProblem, members: np.ndarray) -> tuple[Models, n
             size[dependent], rss[dependent] = rank_and_rss(
                 problem.matrix, widths, members[dependent]
             )
-            valid[dependent] &= (
-                last_redundant(problem, problem.matrix, members[dependent], size[dependent]) < 0
+            valid[dependent] &= ~has_redundant_term(
+                problem, problem.matrix, members[dependent], size[dependent]
             )
     rss[rss <= EXACT_RSS] = 0.0
     return Models(members, size, rss), valid & (size <= problem.full_size)
 
 
-def last_redundant(
+def has_redundant_term(
     problem: LinearProblem,
     matrix: np.ndarray,
     members: np.ndarray,
     size: np.ndarray,
     spared: np.ndarray | None = None,
 ) -> np.ndarray:
-    """For each model, the last of its terms that it could lose without losing rank, or -1.
+    """For each model, whether it holds a term that it could lose without losing rank.
 
     `members` is (models, terms), `size` has their ranks, and `matrix` is laid out as the problem's.
     The terms in the mask `spared` are not tried. By default they are those that the rules make the
     model hold. A model with such a term is not valid.
     """
     tried = members & ~(problem.required(members) if spared is None else spared)
-    redundant = np.full(len(members), -1)
+    redundant = np.zeros(len(members), dtype=bool)
     # The terms are tried from the last, each on the models in which none has been found redundant
     # yet.
     for term in np.flatnonzero(tried.any(axis=0))[::-1]:
-        holders = np.flatnonzero(tried[:, term] & (redundant < 0))
+        holders = np.flatnonzero(tried[:, term] & ~redundant)
         others = members[holders]
         others[:, term] = False
         if spared is None:
             others = problem.completed(others)
         rank = rank_and_rss(matrix, problem.widths, others)[0]
-        redundant[holders[rank >= size[holders]]] = term
+        redundant[holders] = rank >= size[holders]
     return redundant
 
 

@@ -13,7 +13,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY, Array
 from gpusel.least_squares.enumeration.plan import EnumerationPlan
-from gpusel.least_squares.scoring import last_redundant, project_first
+from gpusel.least_squares.scoring import has_redundant_term, project_first
 from gpusel.pieces import slices
 from gpusel.rounding import RANK_TOLERANCE
 
@@ -279,7 +279,7 @@ class Walk:
             matrix = plan.backend.to_host(self.matrices[owner])
             members = prefixes.members[which]
             size = prefixes.size[which]
-            valid[which] = last_redundant(plan.problem, matrix, members, size, spared) < 0
+            valid[which] = ~has_redundant_term(plan.problem, matrix, members, size, spared)
         return prefixes.take(valid)
 
     def _track_first(self, columns: Array) -> Array:
