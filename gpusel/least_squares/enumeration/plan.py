@@ -100,14 +100,14 @@ def _bound_and_free_terms(problem: LinearProblem) -> tuple[list[int], list[int]]
     widths = problem.widths.tolist()
     forced = problem.forced.tolist()
     constant = problem.terms.constant
-    ruled = set(problem.lineage.ravel().tolist()).union(*problem.terms.conflicts or ())
+    is_ruled = ~problem.unrelated
     # `max_vif` is a rule on every term that has columns.
     if problem.terms.max_vif is not None:
-        ruled.update(np.flatnonzero(widths).tolist())
+        is_ruled |= problem.widths > 0
     bound = []
     free = []
     for t, width in enumerate(widths):
-        if forced[t] or width > 1 or t in ruled or t == constant:
+        if forced[t] or width > 1 or is_ruled[t] or t == constant:
             bound.append(t)
         elif width:
             free.append(t)
