@@ -34,7 +34,7 @@ def heuristic_search(engine: Engine, goal: Goal, effort: Effort, method: str) ->
         models = Models.join(found)
         models = models.take((models.size >= goal.min_size) & (models.size <= largest))
         # Walks come back to a model, and a runner-up of one step may be that of another too.
-        if (method == "seqrep" or goal.nbest > 1) and len(models.size):
+        if method == "seqrep" or goal.nbest > 1:
             models = models.take(distinct(models.members))
         return ranked(models, problem.scale, goal.nbest, goal.criterion, status)
 

@@ -46,8 +46,7 @@ def list_models(
         outcome = listing.outcome(listing.floors, "optimal")
 
     models = Models.join(listing.parts)
-    if len(models.size):
-        models = models.take(distinct(models.members))
+    models = models.take(distinct(models.members))
     return replace(outcome, models=models)
 
 

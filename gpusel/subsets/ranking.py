@@ -167,7 +167,7 @@ def distinct(members: np.ndarray, owner: np.ndarray | None = None) -> np.ndarray
         # The bytes of the problem's number become part of the row.
         packed = np.hstack([packed, owner[:, None].view(np.uint8)])
     if not packed.shape[1]:  # without any terms, there is only the empty model
-        return np.arange(1)
+        return np.arange(min(len(members), 1))
     # Each row's bytes count as one value, which sorts far faster than rows do.
     rows = np.ascontiguousarray(packed).view(f"V{packed.shape[1]}")[:, 0]
     return np.unique(rows, return_index=True)[1]
