@@ -10,7 +10,7 @@ from gpusel.least_squares.enumeration.plan import make_plan
 from gpusel.least_squares.enumeration.prefixes import Walk
 from gpusel.least_squares.scoring import score_models
 from gpusel.subsets.goal import Goal
-from gpusel.subsets.ranking import keys_of, rank_models
+from gpusel.subsets.ranking import ranked
 from tests import naive
 from tests.enumeration_cases import KINDS, assert_same, build, make_case, terms_of
 from tests.standin import StandIn
@@ -19,9 +19,7 @@ GOALS = [Goal(), Goal(3, max_size=3), Goal(2, min_size=4), Goal(max_size=0), Goa
 
 
 def winners(problem, models, goal):
-    contest = models.size if goal.criterion is None else np.zeros_like(models.size)
-    keys = keys_of(models, goal.criterion, problem.scale)
-    return models.take(rank_models(models, keys, contest, goal.nbest)[0])
+    return ranked(models, problem.scale, goal.nbest, goal.criterion).models
 
 
 def assert_same_set(models, expected):
