@@ -152,7 +152,7 @@ def _search(
             with serial_blas(len(design.terms.column_names) in _SERIAL_COLUMNS):
                 factor = reduce_design(design)
                 engine = choose_engine(factor, design.terms, goal, k, sigma2)
-            goal, outcome = _run(engine, goal, effort, method, design.backend)
+            goal, outcome = run_search(engine, goal, effort, method, design.backend)
         selection = LinearSelection(design, factor, engine.problem, goal, outcome)
     else:
         from gpusel.api.families import family_design, prepare_search
@@ -161,7 +161,7 @@ def _search(
         with call.design.naming_gaps():
             with serial_blas():
                 search = prepare_search(call)
-            goal, outcome = _run(search.engine, goal, effort, method, call.design.backend)
+            goal, outcome = run_search(search.engine, goal, effort, method, call.design.backend)
         selection = search.selection(goal, outcome)
         if selection.n * selection.factor.p > _CELLS_WORTH_FREEING:
             # The scheduler's objects refer to each other, and so keep the engine's copy of the
@@ -181,7 +181,7 @@ def _search(
     return selection
 
 
-def _run(
+def run_search(
     engine: Engine, goal: Goal, effort: Effort, method: str, backend: Backend
 ) -> tuple[Goal, Outcome]:
     """Search by this method. The goal is returned too, with "auto" as an actual criterion.

@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusel.api.search import run_search
+from gpusel.backend import NUMPY
 from gpusel.batch.search import FAILED, UNSEARCHED, BatchOutcome
 from gpusel.blas import serial_blas
 from gpusel.errors import InputError, message_of
@@ -18,8 +20,6 @@ from gpusel.least_squares.stack.problems import StackOutcome, map_scale
 from gpusel.parallel import thread_map
 from gpusel.subsets.goal import Effort, Goal
 from gpusel.subsets.models import Models, Outcome
-from gpusel.subsets.near import widen
-from gpusel.subsets.solve import solve
 
 EngineOf = Callable[[int], GlmEngine]
 """Prepares the problem with this number, or raises an InputError that says why it has no fit."""
@@ -58,7 +58,9 @@ def search_each(
             engine = engine_of(problem)
             if only_if_quick and not engine.is_proved_quickly(goal):
                 return None
-            return _search_one(engine, goal, own)
+            # Each problem resolves the default criterion for its own shape.
+            _, outcome = run_search(engine, goal, own, "exact", NUMPY)
+            return _Searched(outcome.status, outcome=outcome, scale=engine.problem.scale)
         except InputError as error:
             return _Searched(FAILED, message_of(error))
 
@@ -85,18 +87,6 @@ def search_each(
     done += [None] * (count - len(done))
     unsearched = _Searched("interrupted", UNSEARCHED)
     return _gathered([each or unsearched for each in done], design, family)
-
-
-def _search_one(engine: GlmEngine, goal: Goal, effort: Effort) -> _Searched:
-    """Search one problem, with the default criterion resolved for its own shape.
-
-    If the goal has a `within`, `widen` then adds the models that are so near to the winner.
-    """
-    scale = engine.problem.scale
-    if goal.criterion is not None:
-        goal = replace(goal, criterion=scale.resolve(goal.criterion))
-    outcome = widen(engine, goal, solve(engine, goal, effort), effort)
-    return _Searched(outcome.status, outcome=outcome, scale=scale)
 
 
 def _pass_on_interruption(searched: _Searched | None) -> None:
