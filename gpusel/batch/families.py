@@ -25,7 +25,7 @@ from gpusel.inputs.formula.syntax import Call, parse
 from gpusel.results.glm.fit import GlmFit
 from gpusel.results.glm.selection import GlmSelection
 from gpusel.results.subsets.coefficient_table import stack_coefficients
-from gpusel.results.tables import coefficient_labels, column_of
+from gpusel.results.tables import column_of
 from gpusel.subsets.goal import Effort, Goal
 
 
@@ -122,18 +122,16 @@ class GlmBatch(SearchBatch):
         winner lacks gets 0, and a problem without a winner gets NaN throughout.
         """
         (with_winner,) = np.nonzero(self._winners >= 0)
-        # `_winners` counts through all the problems' models, and a Selection from its own first.
-        first_models = np.searchsorted(self.found.outcome.owner, with_winner)
         separated = np.zeros(len(self), dtype=bool)
         coefs = []
         with serial_blas():
-            for problem, first in zip(with_winner.tolist(), first_models, strict=True):
-                fit = self._selection(problem).at(int(self._winners[problem] - first))
+            for problem in with_winner.tolist():
+                fit = self._selection(problem).at(self._row_of_winner(problem))
                 separated[problem] = fit.separated
                 coefs.append(fit.coef)
 
         design = self.problems.design
-        labels = coefficient_labels(design.terms.column_names, design.intercept)
+        labels = self._labels()
         if design.terms.constant is not None:  # then the labels depend on the models
             labels = stack_coefficients(design, coefs).columns
         values = np.full((len(self), len(labels)), np.nan)

@@ -81,10 +81,14 @@ class SearchBatch(Batch):
         result = self._at(problem)
         if isinstance(result, Fit):
             return result
+        return result.at(self._row_of_winner(problem))
+
+    def _row_of_winner(self, problem: int) -> int:
+        """The row of a problem's own Selection that has the model which `table` shows."""
         place = self.places[problem]
         # `_winners` counts through all the problems' models, and a Selection from its own first.
         its_first_model = np.searchsorted(self.found.outcome.owner, place)
-        return result.at(int(self._winners[place] - its_first_model))
+        return int(self._winners[place] - its_first_model)
 
     @cached_property
     def _reasons(self) -> np.ndarray:
