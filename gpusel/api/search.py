@@ -1,6 +1,5 @@
 """`best_subsets` and `best_model`."""
 
-import gc
 import warnings
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack, overload
@@ -28,7 +27,6 @@ if TYPE_CHECKING:  # least squares imports nothing of the other families
 
 # With so many columns, BLAS's threads gain less than they take from the search's by spinning.
 _SERIAL_COLUMNS = range(20, 1000)
-_CELLS_WORTH_FREEING = 1 << 22
 
 
 @overload
@@ -163,11 +161,6 @@ def _search(
                 search = prepare_search(call)
             goal, outcome = run_search(search.engine, goal, effort, method, call.design.backend)
         selection = search.selection(goal, outcome)
-        if selection.n * selection.factor.p > _CELLS_WORTH_FREEING:
-            # The scheduler's objects refer to each other, and so keep the engine's copy of the
-            # rows. It must go before a fit makes its own.
-            del search
-            gc.collect()
 
     if outcome.status == "interrupted":
         raise Interrupted(selection)

@@ -1,5 +1,6 @@
 """A search as a running job: stopped, interrupted, shared, and started for the first time."""
 
+import gc
 import io
 import multiprocessing
 import os
@@ -7,6 +8,7 @@ import signal
 import subprocess
 import sys
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -17,8 +19,9 @@ import gpusel
 from gpusel.subsets import progress
 from gpusel.subsets.branch_and_bound import remote
 from gpusel.subsets.branch_and_bound.scheduler import Scheduler
-from gpusel.subsets.goal import Goal
-from tests.searching import chosen, problem_of, ruled_case, search
+from gpusel.subsets.goal import Effort, Goal
+from gpusel.subsets.solve import solve
+from tests.searching import chosen, engine_of, problem_of, ruled_case, search
 from tests.synthetic import make
 
 ENDLESS = make("ar", 150)
@@ -182,3 +185,15 @@ def test_a_small_search_loads_no_compiler():
     code = "import gpusel, sys; gpusel.best_model('y ~ .', gpusel.example('hald'))"
     loaded = set(run_python(f"{code}; print(*sys.modules)").stdout.split())
     assert not loaded & {"numba", "matplotlib", "cupy", "dask", "rpy2", "sklearn"}
+
+
+def test_a_finished_search_frees_its_engine_without_the_collector():
+    engine = engine_of(problem_of(*make("ar", 30)))
+    alive = weakref.ref(engine)
+    gc.disable()
+    try:
+        solve(engine, Goal(), Effort(threads=2, route="branch_and_bound"))
+        del engine
+        assert alive() is None
+    finally:
+        gc.enable()

@@ -28,7 +28,8 @@ def branch_and_bound(
 
     With a `listing`, the models go there. Its cutoffs are fixed, so errands would not help.
     """
-    return _ExactSearch(engine, goal, effort, backend, listing).run()
+    with closing(_ExactSearch(engine, goal, effort, backend, listing)) as search:
+        return search.run()
 
 
 class _ExactSearch:
@@ -69,6 +70,16 @@ class _ExactSearch:
             if self.listing is None and (not scheduler.finished or self.goal.tolerance):
                 self.path.finish()
         return scheduler.outcome()
+
+    def close(self) -> None:
+        """Undo the circles of references, so that the engine's data is freed at once.
+
+        The errands and the scheduler refer to each other. Until Python's collector came by, they
+        would keep every finished search's copy of the rows.
+        """
+        self.path.steps = iter(())
+        self.scheduler.errands.clear()
+        self.errands.deepening = None
 
     def _open(self) -> None:
         """Start the first executor. Most searches end in its first slice.
