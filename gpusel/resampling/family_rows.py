@@ -16,7 +16,6 @@ from gpusel.glm.problem import make_glm_problem
 from gpusel.glm.responses import as_glm_rows
 from gpusel.glm.rows import GlmRows
 from gpusel.inputs.batches import design_in_memory
-from gpusel.inputs.design.rows import Block
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.resampling.splits import memory_rows
@@ -72,6 +71,4 @@ def read_family_rows(
 
 def factor_of(rows: GlmRows, intercept: bool) -> Factor:
     """The Factor of these rows' columns and response, under their prior weights."""
-    is_weighted = rows.weights is not None or rows.trials is not None
-    block = Block(rows.x, rows.y[:, None], rows.prior if is_weighted else None)
-    return reduce_block(block, intercept, NUMPY)
+    return reduce_block(rows.as_block(), intercept, NUMPY)
