@@ -20,7 +20,7 @@ tidy.gpusel_fit <- function(x, conf.int = FALSE, conf.level = 0.95, exponentiate
   table <- flat_table(x)
   if (conf.int) table[c("conf.low", "conf.high")] <- unname(stats::confint(x, level = conf.level))
   if (exponentiate) { # as in broom, the standard error stays on the scale of the link
-    ratios <- intersect(c("estimate", "conf.low", "conf.high"), names(table))
+    ratios <- intersect(c("estimate", "conditional", "conf.low", "conf.high"), names(table))
     table[ratios] <- lapply(table[ratios], exp)
   }
   as_tidy(table)

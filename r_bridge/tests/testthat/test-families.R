@@ -117,6 +117,7 @@ test_that("an average by QAICc is MuMIn's", {
   theirs <- MuMIn::model.avg(ranked)
   expect_equal(coef(ours), coef(theirs, full = TRUE)[names(coef(ours))], tolerance = 1e-6)
   expect_equal(coef(average(every, "aicc")), coef(ours))
+  expect_equal(broom::tidy(ours, exponentiate = TRUE)$conditional, exp(ours$table$conditional))
   expect_equal(average(whole, family = quasipoisson, criterion = "aicc", within = 2)$n_models, sum(ranked$delta < 2))
   expect_output(print(summary(ours)), "quasipoisson")
 
