@@ -227,3 +227,9 @@ def test_two_way_errors_are_saved():
     assert abs(fit.sandwich.negative).max() > 0
     fit.save(file := io.BytesIO())
     assert_allclose(gpusel.load(file).vcov, fit.vcov, 1e-9)
+
+
+def test_a_model_without_an_estimable_coefficient_is_not_exported():
+    fit = gpusel.fit("mpg ~ 0 + z", gpusel.example("mtcars").assign(z=0.0))
+    with pytest.raises(gpusel.InputError, match="statsmodels"):
+        fit.to_statsmodels()

@@ -50,7 +50,8 @@ def to_statsmodels(
 
     design = model.design
     is_estimated = recoding.notna().all(axis=1).to_numpy()
-    if not is_estimated.any():
+    # A frame without columns has no NaN in any row.
+    if recoding.empty or not is_estimated.any():
         raise InputError(wording.NOTHING_FOR_STATSMODELS)
     # The columns times this matrix have the Fit's coefficients, in the caller's coding.
     mixing = np.linalg.inv(recoding.to_numpy()[is_estimated])
