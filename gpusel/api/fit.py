@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, Unpack, overload
 import numpy as np
 
 from gpusel.api.arguments import is_least_squares
+from gpusel.blas import serial_blas
 from gpusel.docstrings import documented
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.prepare import make_design
@@ -55,7 +56,7 @@ def _of_family(x: Any, y: Any, given: dict[str, Any]) -> "GlmFit":
 
     call = family_design(x, y, given)
     call = call._replace(design=_with_every_term(call.design))
-    with call.design.naming_gaps():
+    with call.design.naming_gaps(), serial_blas():
         prepared = prepare_search(call)
     return prepared.selection(GivenModel(), _only_model(prepared.engine)).at(0)
 

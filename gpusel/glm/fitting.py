@@ -1,16 +1,18 @@
-"""The fit of one model, with all that a result reports of it."""
+"""The fit of given columns, in the units of the data, allowing for aliasing and separation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from gpusel.backend import NUMPY
+from gpusel.blas import serial_blas
 from gpusel.glm.arrays import first_coefficients, fit_models, make_data, standard_columns
 from gpusel.glm.families import Family
 from gpusel.glm.rows import GlmRows
 from gpusel.glm.separation import find_separation, limits_of
-from gpusel.pieces import slices
+from gpusel.kernels.glm.layout import Data
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.rank import orthogonalise, rank_lengths
@@ -19,7 +21,6 @@ from gpusel.rounding import DEPENDENCY_NOISE
 # A fit takes a separated row's weighted residual far below this. Its bound shows that the rows
 # with more are not separated.
 _SUSPECT_RESIDUAL = 1e-7
-_SLAB_ROWS = 2048
 
 
 @dataclass(frozen=True)
@@ -37,11 +38,6 @@ class GlmSolution:
     """Coefficients that fit the rows which are not separated; 0 for an aliased column."""
     direction: np.ndarray
     """It moves just the separated rows, each towards its response. It is 0 if there are none."""
-    covariance: np.ndarray
-    """The inverse information of `finite`, for a dispersion of 1.
-
-    It has a meaning only for the combinations that neither aliasing nor separation leaves free.
-    """
     deviance: float
     """Under separation, the limit."""
     pearson: float
@@ -57,6 +53,8 @@ class GlmSolution:
         return int(np.count_nonzero(~self.aliased))
 
 
+# The products are narrow, and so take longer on several threads than on one.
+@serial_blas()
 def fit_columns(
     rows: GlmRows,
     columns: Sequence[int] | np.ndarray,
@@ -64,7 +62,7 @@ def fit_columns(
     intercept: bool = True,
     size: int | None = None,
 ) -> GlmSolution:
-    """The maximum-likelihood fit of some `columns` of `rows.x`, with its covariance.
+    """The maximum-likelihood fit of some `columns` of `rows.x`.
 
     It allows for aliased columns and for separation, as `GlmSolution` describes. `size` is the
     columns' rank without the intercept, if a search has already decided that.
@@ -75,14 +73,7 @@ def fit_columns(
     used = replace(rows, x=x).counted()
 
     # 1. Leave out the aliased columns, as least squares does, and standardise the others.
-    factor = reduce_block(used.as_block(), intercept, NUMPY)
-    # A column far from zero is shortened, so that its rounding alone cannot add to the rank.
-    lengths = rank_lengths(factor)[0]
-    adds = orthogonalise(factor.standard_root() * lengths, size)[1]
-    (kept,) = adds.nonzero()
-    data, scales = make_data(standard_columns(used.x, kept, factor), lengths[kept], used, family)
-    z = data.columns[:, : used.n].T
-    restore = _to_data_units(factor, kept, scales)
+    data, z, restore, adds = _standardise(used, family, intercept, size)
 
     # 2. Fit them.
     start = first_coefficients(data, used, family, intercept)
@@ -92,24 +83,16 @@ def fit_columns(
     predictor = z @ fits.coefficients[0] + offset[counts]
 
     # 3. Find the separated rows among those that the fit has taken close to an end of the range.
-    # A row's side is −1 or 1 if its response is at the lower or the upper end, and otherwise 0.
-    sides = np.select([used.y == 0, used.y == family.largest_mean], [-1.0, 1.0])
-    if deviance > 0:
-        # For a row at an end of the range, this is the weighted distance of its mean from that end.
-        residuals = used.prior * family.mean(-sides * predictor)
-        sides[residuals > _SUSPECT_RESIDUAL * data.unit] = 0.0
+    sides = _suspect_sides(used, family, predictor, deviance, data.unit)
     separation = find_separation(z, sides, data.noise.max(initial=0.0))
     determined = separation.determined
     # Drop the part of the coefficients that only the separated rows have pushed out.
     finite = determined @ (determined.T @ fits.coefficients[0])
     limits = limits_of(restore, separation)
 
-    # 4. The information comes from the other rows.
+    # 4. Pearson's statistic comes from the other rows.
     residuals, variances = _residuals_and_variances(used.y, predictor, family)
     informative = ~separation.rows & (variances > 0)
-    roots = np.sqrt(used.prior * variances * informative)
-    # This is a root of the covariance in the data's units, along the determined directions.
-    spread = restore @ determined @ _inverse_root(weighted_triangle(z, roots) @ determined)
     pearson = used.prior[informative] @ (residuals[informative] ** 2 / variances[informative])
 
     # 5. Go back to the data's units, and to all its rows, with those of weight 0.
@@ -126,12 +109,35 @@ def fit_columns(
         aliased=aliased,
         finite=finite,
         direction=direction,
-        covariance=spread @ spread.T,
         deviance=deviance,
         pearson=float(pearson),
         separated=separated,
         predictor=predictors,
     )
+
+
+def fit_regular(
+    rows: GlmRows, held: np.ndarray, family: Family, intercept: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit several models together, which saves preparing the rows for each.
+
+    `held` is a boolean (models, columns of `rows.x`) array. Returns the coefficients, with a row
+    for each model and any intercept first, and a mask of the models that are regular. Any other may
+    be aliased or separated. Its row means nothing, and it needs `fit_columns`.
+    """
+    used = rows.counted()
+    held = np.column_stack([np.ones((len(held), int(intercept)), dtype=bool), held])
+    is_regular = np.zeros(len(held), dtype=bool)
+    data, z, restore, adds = _standardise(used, family, intercept)
+    if not adds.all():
+        return np.zeros(held.shape), is_regular
+
+    fits = fit_models(data, held, first_coefficients(data, used, family, intercept))
+    offset = 0.0 if used.offset is None else used.offset
+    for model, (deviance, coefficients) in enumerate(zip(*fits, strict=True)):
+        sides = _suspect_sides(used, family, z @ coefficients + offset, deviance, data.unit)
+        is_regular[model] = not sides.any()
+    return fits.coefficients @ restore.T, is_regular
 
 
 def limiting_predictor(x: np.ndarray, finite: np.ndarray, direction: np.ndarray) -> np.ndarray:
@@ -148,6 +154,48 @@ def limiting_predictor(x: np.ndarray, finite: np.ndarray, direction: np.ndarray)
     moves = x @ direction
     is_moved = np.abs(moves) > DEPENDENCY_NOISE * (np.abs(x) @ np.abs(direction))
     return np.where(is_moved, np.copysign(np.inf, moves), x @ finite)
+
+
+class _Standardised(NamedTuple):
+    """A model's columns that are not aliased, as the kernel fits them."""
+
+    data: Data
+    z: np.ndarray
+    """(rows, coefficients): a view of the Data's columns."""
+    restore: np.ndarray
+    """The matrix of `_to_data_units`."""
+    adds: np.ndarray
+    """A mask of the model's columns that add to those before them, and so are in the Data."""
+
+
+def _standardise(
+    rows: GlmRows, family: Family, intercept: bool, size: int | None = None
+) -> _Standardised:
+    """Prepare rows of positive weight for the kernel. `size` is as in `fit_columns`."""
+    factor = reduce_block(rows.as_block(), intercept, NUMPY)
+    # A column far from zero is shortened, so that its rounding alone cannot add to the rank.
+    lengths = rank_lengths(factor)[0]
+    adds = orthogonalise(factor.standard_root() * lengths, size)[1]
+    (kept,) = adds.nonzero()
+    data, scales = make_data(standard_columns(rows.x, kept, factor), lengths[kept], rows, family)
+    z = data.columns[:, : rows.n].T
+    return _Standardised(data, z, _to_data_units(factor, kept, scales), adds)
+
+
+def _suspect_sides(
+    rows: GlmRows, family: Family, predictor: np.ndarray, deviance: float, unit: float
+) -> np.ndarray:
+    """For each row, −1 or 1 if a fit may have separated it downwards or upwards, and else 0.
+
+    `predictor` and `deviance` are the fit's, and `unit` is that of its Data.
+    """
+    # Only a row whose response is at an end of the range can be separated.
+    sides = (rows.y == family.largest_mean).astype(float) - (rows.y == 0)
+    if deviance > 0:
+        # For such a row, this is the weighted distance of its mean from that end.
+        residuals = rows.prior * family.mean(-sides * predictor)
+        sides[residuals > _SUSPECT_RESIDUAL * unit] = 0.0
+    return sides
 
 
 def _to_data_units(factor: Factor, kept: np.ndarray, scales: np.ndarray) -> np.ndarray:
@@ -180,30 +228,3 @@ def _residuals_and_variances(
         return y - mean, mean
     rest = family.mean(-predictor)
     return y * rest - (1 - y) * mean, mean * rest
-
-
-def weighted_triangle(z: np.ndarray, roots: np.ndarray) -> np.ndarray:
-    """The triangle R with R'R = z'Wz, by a QR of z, (rows, columns), under the row weights W.
-
-    `roots`, of shape (rows,), has the weights' square roots. Under the working weights, R'R is a
-    fit's information. The rows are taken a slab at a time, so z is never copied whole.
-    """
-    triangle = z[:0]
-    # Each slab is merged with the triangle, so it must be several times as tall to be worth a QR.
-    height = max(_SLAB_ROWS, 4 * z.shape[1])
-    for rows in slices(len(z), height):
-        triangle = np.linalg.qr(np.vstack([triangle, z[rows] * roots[rows, None]]), mode="r")
-    return triangle
-
-
-def _inverse_root(columns: np.ndarray) -> np.ndarray:
-    """A matrix S for which SS' is the inverse of A'A, where A is `columns`, by an SVD.
-
-    A fit's covariance is made from it. Singular values are kept just above 0, so that a direction
-    without information gets a huge variance, rather than an overflow.
-    """
-    if not columns.size:
-        return np.zeros((columns.shape[1], 0))
-    _, values, vectors = np.linalg.svd(np.linalg.qr(columns, mode="r"), full_matrices=False)
-    # The floor is about 1e-77, so a variance is at most about 1e154, with room left for units.
-    return vectors.T / np.maximum(values, np.finfo(float).tiny ** 0.25)

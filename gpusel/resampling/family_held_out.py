@@ -7,7 +7,7 @@ import numpy as np
 
 from gpusel.backend import NUMPY
 from gpusel.glm.families import Family
-from gpusel.glm.fitting import fit_columns, limiting_predictor
+from gpusel.glm.fitting import fit_columns, fit_regular, limiting_predictor
 from gpusel.glm.rows import GlmRows
 from gpusel.inputs.design.design import Design
 from gpusel.reduction import factors
@@ -44,16 +44,17 @@ def score_fold(
     # A column is empty if the training rows lack its level, and is then left out of the fits.
     is_filled = parts.training[0].any(axis=0)
     training_x, held_out_x = np.split(parts.held_out[0], [len(training.y)])
-    training = replace(training, x=training_x)
 
-    links = np.zeros((len(held_out.y), len(members)))
-    separated = np.zeros(len(members), dtype=bool)
+    held = np.zeros((len(members), len(is_filled)), dtype=bool)
     for model, terms in enumerate(members):
-        columns = [j for j in design.terms.columns(np.flatnonzero(terms)) if is_filled[j]]
-        fit = fit_columns(training, columns, family, design.intercept)
-        # A separated fit goes to infinity along its `direction`, and so may a row's link.
-        links[:, model] = limiting_predictor(held_out_x[:, columns], fit.finite, fit.direction)
-        separated[model] = fit.separated.any()
+        held[model, list(design.terms.columns(np.flatnonzero(terms)))] = True
+    held &= is_filled
+    # Columns that no model holds are left out, since they may be far more than the others.
+    in_use = held.any(axis=0)
+    training = replace(training, x=training_x[:, in_use])
+    links, separated = _links_of_models(
+        training, held_out_x[:, in_use], held[:, in_use], family, design.intercept
+    )
     if held_out.offset is not None:
         links += held_out.offset[:, None]
 
@@ -66,6 +67,25 @@ def score_fold(
     # The rows held out come after the training rows.
     n_unseen = int(parts.unseen[0, len(training.y) :].sum())
     return FoldScores(family.mean(links), deviances, aucs, separated, n_unseen)
+
+
+def _links_of_models(
+    training: GlmRows, x: np.ndarray, held: np.ndarray, family: Family, intercept: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fit the models of the boolean (models, columns) array `held`, and predict the rows x.
+
+    Returns the (rows, models) links without any offset, and a mask of the separated models.
+    """
+    coefficients, is_regular = fit_regular(training, held, family, intercept)
+    links = np.column_stack([np.ones((len(x), int(intercept))), x]) @ coefficients.T
+    separated = np.zeros(len(held), dtype=bool)
+    for model in np.flatnonzero(~is_regular):
+        (columns,) = held[model].nonzero()
+        fit = fit_columns(training, columns, family, intercept)
+        # A separated fit goes to infinity along its `direction`, and so may a row's link.
+        links[:, model] = limiting_predictor(x[:, columns], fit.finite, fit.direction)
+        separated[model] = fit.separated.any()
+    return links, separated
 
 
 def _unit_deviances(family: Family, y: np.ndarray, links: np.ndarray) -> np.ndarray:

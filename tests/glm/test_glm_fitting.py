@@ -73,7 +73,6 @@ def test_a_fit_is_that_of_statsmodels(family, intercept):
     theirs = sm.GLM(base.y, design, kind, offset, freq_weights=weights).fit(tol=1e-13)
     assert ours.aliased.tolist() == [False] * design.shape[1] + [True]
     assert_allclose(ours.coefficients, [*theirs.params, np.nan], rtol=1e-7)
-    assert_allclose(ours.covariance[:-1, :-1], theirs.cov_params(), rtol=1e-5)
     assert_allclose([ours.deviance, ours.pearson], [theirs.deviance, theirs.pearson_chi2])
     assert_allclose(ours.predictor, design @ theirs.params + offset, atol=1e-7)
     assert not ours.separated.any()

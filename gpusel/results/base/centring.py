@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,7 +26,7 @@ from gpusel.results.text import wording
 _LEAST_CANCELLING = 2000.0
 # Nobody copies more coefficients than this from a printout.
 _MOST_PRINTED = 1000
-_DEPEND_ON_ORIGINS = ("origins", "_estimates", "_shift", "_adjusted_by_level")
+_DEPEND_ON_ORIGINS = ("_estimates", "_shift", "_adjusted_by_level")
 
 
 @dataclass(frozen=True)
@@ -193,12 +193,16 @@ class Centrable(FittedModel):
         >>> fit.centred({"wt": 3}).origins
         {'cyl': 6.0, 'wt': 3.0}
         """
-        moved = replace(self, origins=self._centring.checked(origins or {}))
+        return self._with(origins=self._centring.checked(origins or {}))
+
+    def _with(self, **changes: Any) -> Self:
+        """The same fit with some fields changed, which must leave its maximum as it is."""
+        changed = replace(self, **changes)
         # What this model has computed so far may have been costly, or may need rows that are gone.
         for name, value in vars(self).items():
-            if name not in _DEPEND_ON_ORIGINS:
-                object.__setattr__(moved, name, value)  # the class is frozen
-        return moved
+            if name not in vars(changed) and name not in _DEPEND_ON_ORIGINS:
+                object.__setattr__(changed, name, value)  # the class is frozen
+        return changed
 
     @property
     def printed(self) -> Self:

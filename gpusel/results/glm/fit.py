@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NoReturn
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpusel.advice import keyword
+from gpusel.blas import serial_blas
 from gpusel.docstrings import documented
 from gpusel.errors import InputError, true_or_false
 from gpusel.glm.profile import Profile
@@ -231,8 +232,9 @@ class GlmFit(GlmDiagnostics):
             raise InputError("Robust errors need residuals, and this model fits exactly.")
         model = WorkingModel(*self._data, self._working, self._fitted_rows)
         request = RobustOptions(kind, cluster, lags, time, series)
-        sandwich = make_sandwich(model, sigma, self._covariance_root(), request)
-        return replace(self, sandwich=sandwich)
+        with serial_blas():
+            sandwich = make_sandwich(model, sigma, self._covariance_root(), request)
+        return self._with(sandwich=sandwich)
 
     def selective(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise InputError(
@@ -315,7 +317,7 @@ class GlmFit(GlmDiagnostics):
 
         They are taken about the origin zero, so that a test does not depend on `centred`.
         """
-        raw = replace(self, origins=None) if self.origins else self
+        raw = self._with(origins=None) if self.origins else self
         slopes = slice(int(self.selection.design.intercept), None)
         covariance = raw.vcov.to_numpy()[slopes, slopes]
         return Estimates(raw._estimates[slopes], covariance, raw._is_aliased()[slopes])

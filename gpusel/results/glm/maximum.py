@@ -12,20 +12,24 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.backend import NUMPY
+from gpusel.blas import serial_blas
 from gpusel.glm.arrays import standard_columns
 from gpusel.glm.families import Family
-from gpusel.glm.fitting import GlmSolution, fit_columns, weighted_triangle
+from gpusel.glm.fitting import GlmSolution, fit_columns
 from gpusel.glm.profile import StandardFit
 from gpusel.glm.responses import as_glm_rows
 from gpusel.glm.rows import GlmRows
 from gpusel.glm.separation import Separation, find_separation
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.rows import Block, join_blocks
+from gpusel.pieces import slices
 from gpusel.reduction.blocks import reduce_block
 from gpusel.reduction.columns import among_columns, of_columns
 from gpusel.reduction.factor import Factor
 from gpusel.reduction.solutions import Solution
 from gpusel.results.linear.row_statistics import map_slabs, slabs
+
+_SLAB_ROWS = 2048
 
 
 class Maximum(NamedTuple):
@@ -124,6 +128,7 @@ class FittedRows:
         noise = self.span.noise[self.span.kept].max(initial=0.0)
         return find_separation(self.standard_columns()[:, : self.rows.n].T, sides, noise)
 
+    @serial_blas()
     def standard_fit(self) -> StandardFit:
         """The fit in the coordinates of `standard_rows`, from which a profile likelihood starts.
 
@@ -131,7 +136,7 @@ class FittedRows:
         """
         columns = self.standard_columns()
         weights = self.working_weights[self.rows.prior > 0]
-        triangle = weighted_triangle(columns[:, : len(weights)].T, np.sqrt(weights))
+        triangle = _weighted_triangle(columns[:, : len(weights)].T, np.sqrt(weights))
         # Its columns span the directions in which the rows that are not separated fix the
         # coefficients.
         determined = self.separation.determined
@@ -146,6 +151,7 @@ class FittedRows:
             deviance=self.solution.deviance,
         )
 
+    @serial_blas()
     def maximum(self) -> Maximum:
         """The sums that give this fit's coefficients and standard errors without its rows."""
         solution = self.solution
@@ -196,3 +202,17 @@ def from_standard(span: Solution, intercept: bool) -> np.ndarray:
         # The intercept is the link at x = 0.
         matrix[0] = standard_rows(span, np.zeros((1, len(span.length))), intercept)[0]
     return matrix
+
+
+def _weighted_triangle(z: np.ndarray, roots: np.ndarray) -> np.ndarray:
+    """The triangle R with R'R = z'Wz, by a QR of z, (rows, columns), under the row weights W.
+
+    `roots`, of shape (rows,), has the weights' square roots. Under the working weights, R'R is a
+    fit's information. The rows are taken a slab at a time, so z is never copied whole.
+    """
+    triangle = z[:0]
+    # Each slab is merged with the triangle, so it must be several times as tall to be worth a QR.
+    height = max(_SLAB_ROWS, 4 * z.shape[1])
+    for rows in slices(len(z), height):
+        triangle = np.linalg.qr(np.vstack([triangle, z[rows] * roots[rows, None]]), mode="r")
+    return triangle
