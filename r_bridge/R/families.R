@@ -41,6 +41,8 @@ check_takes_family <- function(family, least_squares_only, given, own) {
 # R's family object of a design.
 family_of <- function(design) getExportedValue("stats", design$family %||% "gaussian")()
 
+is_quasi <- function(family) isTRUE(family %in% c("quasibinomial", "quasipoisson"))
+
 is_binomial <- function(family) isTRUE(family %in% c("binomial", "quasibinomial"))
 
 # A binomial response as numbers. If it had two levels, they are the attribute `classes`, and as in

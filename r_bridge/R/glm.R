@@ -106,54 +106,6 @@ logLik.gpusel_glm <- accessor(function(x) {
   structure(x$log_likelihood, nobs = x$n, df = x$q, class = "logLik")
 })
 
-anova.gpusel_glm <- function(object, ...) {
-  arguments <- lapply(list(object, ...), chosen_model)
-  if (is_robust(object) && length(arguments) == 1) {
-    return(chi_squared_in_turn(object))
-  }
-  if (any(vapply(arguments, is_robust, NA))) {
-    refuse("With robust errors, anova() takes one fit and nothing else. lmtest's waldtest() compares several.")
-  }
-  do.call(check_unused, c(Filter(Negate(is.list), arguments), list(.but = c("dispersion", "test"))))
-  do.call(stats::anova, as_lms(arguments))
-}
-
-drop1.gpusel_glm <- function(object, ...) {
-  if (is_robust(object)) chi_squared_of_each(object, ...) else of_lm("drop1", object, ...)
-}
-
-# Wald's test of each term, after those before it.
-chi_squared_in_turn <- function(fit) {
-  tests <- ask(fit, "anova", sequential = TRUE)
-  chi_squared_table(tests$df, tests$chi2, rownames(tests), "Terms are added in turn, first to last.")
-}
-
-chi_squared_table <- function(df, statistics, terms, heading) {
-  p <- stats::pchisq(statistics, df, lower.tail = FALSE)
-  table <- data.frame(Df = df, Chisq = statistics, `Pr(>Chi)` = p, row.names = terms, check.names = FALSE)
-  structure(table, heading = c("Wald tests with robust errors\n", heading), class = c("anova", "data.frame"))
-}
-
-# Wald's test of each term of the `scope`, after all the others.
-chi_squared_of_each <- function(fit, scope = NULL, test = "Chisq", ...) {
-  check_unused(...)
-  if (!identical(test, "Chisq")) refuse("With robust errors the test is Wald's, so leave out test.")
-  dropped <- terms_in_scope(fit, scope)
-  model <- as_lm(fit)
-  is_estimated <- !is.na(fit$coefficients)
-  term_of <- attr(stats::model.matrix(model), "assign")[is_estimated]
-  estimates <- fit$coefficients[is_estimated]
-  covariance <- stats::vcov(fit, complete = FALSE)
-  statistic <- function(term) {
-    own <- term_of == term
-    # Too few clusters leave a singular covariance, and so NA.
-    sum(estimates[own] * qr.coef(qr(covariance[own, own, drop = FALSE]), estimates[own]))
-  }
-  df <- tabulate(term_of, length(fit$chosen))[dropped]
-  terms <- fit$design$labels[fit$chosen[dropped]]
-  chi_squared_table(df, vapply(dropped, statistic, 0), terms, "Terms are dropped one at a time.")
-}
-
 glance.gpusel_glm <- accessor(function(x) {
   values <- unclass(x)[c(
     "null_deviance", "deviance", "size", "aic", "aicc", "bic", "bicc", "ebic", "dispersion", "auc",

@@ -33,12 +33,39 @@ test_that("a fit answers as its glm does, for each family and form of response",
       cooks.distance, function(x) summary(x)$coefficients, function(x) family(x)$family,
       function(x) residuals(x, "pearson"), function(x) residuals(x, "working"),
       function(x) predict(x, new, "response", se.fit = TRUE), function(x) predict(x, new, se.fit = TRUE),
-      function(x) drop1(x, test = "Chisq"), function(x) anova(x)$Deviance, function(x) x$null.deviance
+      function(x) x$null.deviance
     )) {
       expect_equal(method(fit), method(model), tolerance = 1e-6, ignore_attr = "nobs")
     }
     expect_equal(confint(fit), suppressMessages(confint(model)), tolerance = 1e-3)
     expect_equal(coef(update(as_lm(fit))), coef(model), tolerance = 1e-6)
+  }
+})
+
+test_that("anova and drop1 give glm's tables", {
+  births$twice <- 2 * births$lwt
+  births$counted <- rep(c(0, 1, 2), 63)
+  cases <- list(
+    list(low ~ lwt + race * smoke + age + I(age^2), data = births, family = binomial),
+    list(low ~ lwt + twice + race, data = births, family = binomial, weights = quote(counted)),
+    list(low ~ 0 + race + lwt, data = births, family = binomial),
+    list(low ~ 1, data = births, family = binomial),
+    list(cbind(ncases, ncontrols) ~ alcgp + agegp, data = esoph, family = quasibinomial),
+    list(Claims ~ District + Age + offset(log(Holders)), data = MASS::Insurance, family = poisson),
+    list(breaks ~ wool * tension, data = warpbreaks, family = quasipoisson)
+  )
+  for (case in cases) {
+    fit <- do.call(fit_model, case)
+    model <- do.call(glm, c(case, control = list(glm.control(1e-10))))
+    tests <- c("Chisq", "LRT", "Rao", if (startsWith(family(model)$family, "quasi")) "F")
+    for (options in c(list(list()), lapply(tests, function(test) list(test = test)))) {
+      for (method in c(anova, drop1)) {
+        table <- function(x) suppressWarnings(do.call(method, c(list(x), options)))
+        # Rao's test takes the weights of glm's last step but one, and so depends on where it began.
+        tolerance <- if (identical(options$test, "Rao")) 1e-3 else 1e-5
+        expect_equal(table(fit), table(model), tolerance = tolerance, ignore_attr = "heading")
+      }
+    }
   }
 })
 
