@@ -55,13 +55,18 @@ predict.gpusel_glm <- function(object, newdata = NULL, type = c("link", "respons
   if (identical(interval, "prediction")) {
     refuse("Only least squares has prediction intervals. For the limits of the mean, give interval = \"confidence\".")
   }
-  values <- predicted(match.arg(interval), level, type)
+  interval <- match.arg(interval)
   if (!se.fit) {
-    return(values)
+    return(predicted(interval, level, type))
   }
   links <- predicted("confidence", 0.95, "link")
+  values <- if (interval == "none") stats::setNames(links[, "fit"], rownames(links)) else predicted(interval, level, type)
   errors <- errors_of(links, ask(object, "df_t"))
-  if (type == "response") errors <- errors * family_of(object$design)$mu.eta(links[, "fit"])
+  if (type == "response") {
+    # A family's own linkinv() would keep a separated model's means just off 0 and 1.
+    if (interval == "none") values <- if (is_binomial(object$design$family)) stats::plogis(values) else exp(values)
+    errors <- errors * family_of(object$design)$mu.eta(links[, "fit"])
+  }
   list(fit = values, se.fit = errors, residual.scale = sqrt(object$dispersion))
 }
 
