@@ -11,7 +11,9 @@ import numpy as np
 
 from gpusel.rounding import DEPENDENCY_NOISE
 
-_INFEASIBLE = 2  # a status of scipy.optimize.linprog
+# A slope of length 1 that is this near a sum of rows is one. Linear programs allow as much.
+_ON_CONE = 1e-7
+_MOST_STEPS = 100  # for each row, which is far more than the method is known to need
 
 
 class Separation(NamedTuple):
@@ -143,20 +145,16 @@ def _separate_most(moves: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _can_separate_against(moves: np.ndarray, slope: np.ndarray) -> bool:
     """Whether all the separated rows can be separated without raising a given combination.
 
-    That is whether some direction d has moves d ≥ 1 and slope d ≤ 0, which a linear program
-    decides. `moves`, (rows, directions), says how far each direction moves each row towards its
-    end, and `slope` how far it raises the combination. If there is no such d, the combination must
-    diverge.
+    That is whether some direction d has moves d ≥ 1 and slope d ≤ 0. `moves`, (rows, directions),
+    says how far each direction moves each row towards its end, and `slope` how far it raises the
+    combination. If there is no such d, the combination must diverge.
     """
     if moves.shape == (1, 1):
         # With one row and one direction, d must have the sign of the move, so the signs decide.
         return bool(moves[0, 0] * slope[0] <= 0)
-    from scipy.optimize import linprog
+    from scipy.optimize import nnls
 
-    solution = linprog(
-        np.zeros(len(slope)),
-        A_ub=np.vstack([-moves, slope / np.linalg.norm(slope)]),
-        b_ub=np.append(-np.ones(len(moves)), 0.0),
-        bounds=(None, None),
-    )
-    return bool(solution.status != _INFEASIBLE)
+    # By Farkas' lemma, there is no such d just if the slope is a sum of rows with no negative
+    # weight. Non-negative least squares tells that far sooner than a linear program does.
+    _, distance = nnls(moves.T, slope / np.linalg.norm(slope), maxiter=_MOST_STEPS * len(moves))
+    return bool(distance > _ON_CONE)
