@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from gpusel.advice import keyword
 from gpusel.errors import InputError, listed, real_number
 
 Criterion: TypeAlias = str | float
@@ -48,6 +49,14 @@ def check_criterion(criterion: object) -> Criterion:
         return real_number("criterion", criterion, zero=True)
     if isinstance(criterion, str) and criterion.lower() in (*NAMES, DEFAULT_CRITERION):
         return criterion.lower()
+    if isinstance(criterion, str) and criterion.lower() in [f"q{name}" for name in LIKELIHOODS]:
+        raise InputError(
+            f"For {criterion}, give "
+            + keyword("criterion", criterion[1:].lower())
+            + " with a quasi family, such as "
+            + keyword("family", "quasipoisson")
+            + "."
+        )
     raise InputError(
         f"Unknown criterion {criterion!r}. Use one of {listed(NAMES, len(NAMES))}, "
         "or a number c for n ln RSS + c q."

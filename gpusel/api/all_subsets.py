@@ -212,7 +212,7 @@ def _check_outcome(every: "AllSubsets | GlmAllSubsets", effort: Effort) -> None:
             f"all_subsets reached its time limit of {effort.time_limit:g} s, after "
             f"{every.n_models:,} models. The results cover only those.",
             TimeLimitWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
     elif not every.n_models:
         full_size = every.problem.full_size

@@ -69,6 +69,7 @@ def fit(
     errors: RobustErrors,
     anova: Anova = False,
     ratios: Ratios = False,
+    level: Annotated[float | None, option("X", "That of --ratios; by default 0.95.")] = None,
     centred: Centred = False,
 ) -> None:
     """Fit a given model, without a search.
@@ -81,6 +82,8 @@ def fit(
       gpusel fit example:mtcars --formula 'mpg ~ wt + factor(cyl)' --anova --robust HC3
     """
     check_ratios(ratios, family, anova)
+    if level is not None and not ratios:
+        raise InputError("--level needs --ratios.")
 
     def fit_given(*given: Any, **keywords: Any) -> Any:
         """Fit the model, and with --centred restate it about round origins before it is saved."""
@@ -88,7 +91,7 @@ def fit(
         return fitted.centred() if centred else fitted
 
     fitted = errors.apply(data, fit_given, family, machine)
-    write_fit(output, fitted, anova, ratios)
+    write_fit(output, fitted, anova, ratios, 0.95 if level is None else level)
     plot.draw(fitted)
 
 

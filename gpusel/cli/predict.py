@@ -1,6 +1,7 @@
 """`gpusel predict`."""
 
 import json
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -121,6 +122,8 @@ def predict(
       gpusel predict price.gpusel test.csv
       gpusel predict price.gpusel test.csv --interval prediction --keep id -o prices.csv
     """
+    import pandas as pd
+
     from gpusel.store.archive import saved_reading
 
     if level is not None and interval is None:
@@ -143,7 +146,22 @@ def predict(
     width = len(getattr(fit, "selection", fit).design.terms.column_names) + 1
     height = piece_length(2 * width, large_room())  # the coded columns, and a standardised copy
     pieces = table.new_rows(height) if hasattr(table, "new_rows") else [table]
-    output.write_all(_predicted(fit.predict, piece, keywords, kept) for piece in pieces)
+    blank_rows = 0
+
+    def predict_and_count(rows: Any, **keywords: Any) -> Any:
+        """The model's predictions. The rows that get none are counted."""
+        nonlocal blank_rows
+        values = pd.DataFrame(fit.predict(rows, **keywords))
+        blank_rows += int(values.isna().all(axis=1).sum())
+        return values
+
+    output.write_all(_predicted(predict_and_count, piece, keywords, kept) for piece in pieces)
+    if blank_rows:
+        warnings.warn(
+            f"{blank_rows:,} row(s) have no prediction. A row needs a usable value in each column "
+            "of the model.",
+            stacklevel=1,
+        )
 
 
 def _problem(batch: Any, parts: list[str]) -> Any:
@@ -169,13 +187,13 @@ def _predicted(
 ) -> Any:
     """The predictions for some rows as a frame, after their labels and the `kept` columns.
 
-    `predict` is the model's method, and gets `keywords`. `rows` is a piece of the input file, and
+    `predict` gives a frame, and gets `keywords`. `rows` is a piece of the input file, and
     `kept` has the names that --keep gave. Labels that only count the rows are left out.
     """
     import pandas as pd
 
     copies = rows.copied(kept)
-    values = pd.DataFrame(predict(rows, **keywords))
+    values = predict(rows, **keywords)
     in_both = copies.columns.intersection(values.columns)
     if len(in_both):
         raise InputError(f"--keep would give the output two columns named {in_both[0]!r}.")

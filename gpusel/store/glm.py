@@ -9,6 +9,7 @@ enough to find a few rows whose cells have few. So the rules here are stricter t
 squares, and what breaks one is refused and never trimmed.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -93,27 +94,32 @@ def _why_exposed(fit: GlmFit) -> str:
     if fit.df_residual < FEWEST_SPARE_ROWS:
         return Exposure(few_rows=True).cause
     fitted = fit._fitted_rows
-    if _fewest_in_level(fit.selection.design, fit._members, fitted) < FEWEST_IN_LEVEL:
-        return (
-            f"one of its levels or columns sets fewer than {FEWEST_IN_LEVEL} rows apart, which "
-            "its standard errors could give away"
-        )
+    for name, count in _rows_set_apart(fit.selection.design, fit._members, fitted):
+        if 0 < count < FEWEST_IN_LEVEL:
+            return (
+                f"{name} sets fewer than {FEWEST_IN_LEVEL} rows apart, which its standard errors "
+                "could give away"
+            )
     if _has_telling_rows(fitted):
         return "a row or two have so much leverage that its standard errors could give them away"
     return ""
 
 
-def _fewest_in_level(design: Design, members: list[int], fitted: FittedRows) -> int:
-    """The fewest rows that a level has, or in which a column differs from its usual value.
+def _rows_set_apart(
+    design: Design, members: list[int], fitted: FittedRows
+) -> Iterator[tuple[str, int]]:
+    """Each level and each column in words, with the number of rows that it sets apart.
 
-    `members` has the model's terms, and `fitted` its rows. The usual value is the median. Counts of
-    0 are passed over, since they set no row apart.
+    `members` has the model's terms, and `fitted` its rows. A column sets apart the rows in which it
+    differs from its median.
     """
     # Only the rows of positive weight.
     x = fitted.rows.counted().x
-    counts = [np.count_nonzero(rows) for _, rows in levels_of(design, members, x)]
-    counts += [np.count_nonzero(column != np.median(column)) for column in x.T]
-    return int(min(filter(None, counts), default=len(x)))
+    for level, rows in levels_of(design, members, x):
+        yield f"the level {level}", int(np.count_nonzero(rows))
+    for place, column in zip(fitted.columns, x.T, strict=True):
+        unusual = np.count_nonzero(column != np.median(column))
+        yield f"the column {design.terms.column_names[place]!r}", int(unusual)
 
 
 def _has_telling_rows(fitted: FittedRows) -> bool:

@@ -41,7 +41,17 @@ def test_a_saved_model_scores_new_rows(tmp_path, monkeypatch):
     assert_allclose(links.fit, fit.predict(BIRTHS[:5], scale="link"))
 
 
+def test_rows_without_a_prediction_are_counted(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run("fit example:birthwt --formula 'low ~ lwt + age' --family binomial --save model.gpusel")
+    BIRTHS.assign(lwt=BIRTHS.lwt.where(BIRTHS.index > 2)).to_csv("gaps.csv", index=False)
+    assert "3 row(s) have no prediction" in run("predict model.gpusel gaps.csv").stderr
+    assert run("predict model.gpusel example:birthwt").stderr == ""
+
+
 def test_each_table_is_that_of_python():
+    given = table_of("fit example:birthwt --family binomial --ratios --level 0.8").set_index("term")
+    assert_allclose(given, gpusel.fit("low ~ .", BIRTHS, family="binomial").ratios(0.8))
     fit = gpusel.best_model("low ~ .", BIRTHS, family="binomial", criterion="aic")
     best = "best example:birthwt --family binomial --criterion aic"
     assert_allclose(table_of(f"{best} --ratios").set_index("term"), fit.ratios())
@@ -66,6 +76,7 @@ def test_a_table_for_a_program_still_has_its_cautions():
     "line",
     [
         "best example:birthwt --ratios",
+        "fit example:birthwt --family binomial --level 0.9",
         "best example:birthwt --family binomial --ratios --anova",
         "best example:birthwt --family binomial --selective",
         "subsets example:birthwt --family binomial --k 0.1",

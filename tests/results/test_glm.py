@@ -342,6 +342,43 @@ def test_models_of_one_family_are_compared(usual):
     assert "odds" in usual.ratios().to_latex()
 
 
+def test_ratios_say_what_they_compare_and_on_which_rows():
+    data = BIRTHS.assign(lwt=BIRTHS.lwt.where(BIRTHS.index > 3))
+    fit = logistic("low ~ lwt + relevel(race, 'white') + factor(ftv > 0)", data, min_size=4)
+    notes = said(fit.ratios())
+    assert "'white') = white" in notes.replace('"', "'")
+    assert "185 rows (4 more dropped" in notes
+    assert "Chosen by aic" in notes
+    assert "AUC" not in notes
+    assert "compared with" not in said(gpusel.fit(X, LOW, family="binomial").ratios())
+
+
+@pytest.mark.parametrize("conditional", [False, True])
+def test_an_average_has_ratios(conditional):
+    mean = gpusel.average("low ~ smoke + race + age", BIRTHS, family="binomial", criterion="aicc")
+    tests = mean.tests(conditional, 0.9)[1:]
+    ratios = mean.ratios(0.9, conditional=conditional)
+    assert_allclose(np.log(ratios.iloc[:, :3]), tests[["estimate", "lower", "upper"]])
+    assert_allclose(ratios.p, tests.p)
+    assert "race = black" in said(ratios)
+
+
+def test_habits_from_r_get_advice(usual):
+    with pytest.raises(InputError, match="criterion='aicc' with a quasi family"):
+        logistic(X, LOW, criterion="QAICc")
+    with pytest.raises(InputError, match=r"add offset\(log\(Holders\)\) to the formula"):
+        gpusel.fit("Claims ~ Age", CLAIMS, family="poisson", offset="log(Holders)")
+    for fit in usual, gpusel.fit(X, LOW):
+        with pytest.raises(InputError, match="no second fit"):
+            fit.anova(fit)
+
+
+def test_a_refusal_to_save_names_the_rare_level(tmp_path):
+    fit = gpusel.fit("low ~ lwt + factor(ftv)", BIRTHS[BIRTHS.ftv < 5], family="binomial")
+    with pytest.raises(InputError, match=r"the level factor\(ftv\) = 3 sets fewer"):
+        fit.save(tmp_path / "fit.gpusel")
+
+
 def test_the_plots_show_the_fit(usual):
     plt.switch_backend("agg")
     false_positive, true_positive = usual.plot("roc").lines[-1].get_data()

@@ -1,5 +1,6 @@
 """Data frames of any library, read one column at a time."""
 
+import re
 from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -127,7 +128,7 @@ class Frame:
     def check_name(self, name: str) -> None:
         """Refuse a name that no column has, or that several have."""
         if name not in self._position:
-            raise InputError(f"The data has no column {name!r}. {suggest(name, self.names)}")
+            raise InputError(f"The data has no column {name!r}. {self._in_place_of(name)}")
         if name in self._repeated:
             raise InputError(
                 f"The column name {name!r} is a duplicate. Give each its own name or, if they "
@@ -246,6 +247,17 @@ class Frame:
         days = days_beyond_doubt(column) if isinstance(column, Labels) else None
         if days is not None:
             self._columns[name] = days
+
+    def _in_place_of(self, name: str) -> str:
+        """What to advise for a name that no column has."""
+        call = re.fullmatch(r"\w+\((.+)\)", str(name))
+        if call and call[1] in self.names:
+            # The nearest name would be that of the raw column, which is not what was meant.
+            return (
+                "Only a formula computes new columns. Make this one first or, if it is an offset, "
+                f"add offset({name}) to the formula."
+            )
+        return suggest(name, self.names)
 
     def _has_values(self, name: str) -> bool:
         """Whether a column of numbers or times has any cell that is not missing."""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpusel.errors import InputError, true_or_false
 from gpusel.inputs.design.design import Design
 
 
@@ -14,6 +15,16 @@ class TermColumns(NamedTuple):
     """Among the model's columns, which do not count the intercept."""
     containers: list[int]
     """The places in the list of those interactions that have all of this term's variables."""
+
+
+def check_sequential(sequential: object) -> bool:
+    """The argument of `anova`, in whose place those who know R may give a second fit."""
+    if hasattr(sequential, "anova"):
+        raise InputError(
+            "anova() tests each term of one fit, and takes no second fit. gpusel.compare sets "
+            "fits side by side, and to_statsmodels() can test several terms together."
+        )
+    return true_or_false("sequential", sequential)
 
 
 def term_columns(design: Design, members: Sequence[int]) -> list[TermColumns]:

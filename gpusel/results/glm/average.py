@@ -27,7 +27,9 @@ from gpusel.results.glm.components import ComponentEstimates, Components
 from gpusel.results.glm.kept import GlmModels
 from gpusel.results.glm.maximum import rows_of
 from gpusel.results.glm.model import check_prediction, on_scale, warn_of_limits
+from gpusel.results.glm.ratios import meaning_notes, ratio_table
 from gpusel.results.text.printing import counted
+from gpusel.results.text.report_table import ReportTable
 
 # As for least squares, a model whose criterion is so far from the winner's has the weight 0.
 _MOST_DELTA = 160.0
@@ -102,6 +104,28 @@ class GlmAverage(Average):
         """
         return pd.DataFrame(self.tests(level=level)[["lower", "upper"]])
 
+    def ratios(self, level: float = 0.95, *, conditional: bool = False) -> ReportTable:
+        """Odds ratios or rate ratios: the exponentials of the estimates and limits of `tests`.
+
+        Parameters
+        ----------
+        conditional
+            Average each coefficient over only the models that hold it, as in `tests`.
+
+        Returns
+        -------
+        ReportTable
+            `odds_ratio` or `rate_ratio`, `lower`, `upper` and `p`, without the intercept.
+
+        >>> table = gpusel.average("low ~ smoke + ht", births, family="binomial").ratios()
+        """
+        tests = self.tests(conditional, level)
+        design = self.selection.design
+        subject = f"of the {'conditional' if conditional else 'full'} average"
+        notes = [self.origin_note if self.origins else "", *tests.attrs["notes"]]
+        notes += meaning_notes(design, self._members)
+        return ratio_table(tests, self._family, design.intercept, subject, notes)
+
     def predict(
         self,
         new: Any = None,
@@ -147,7 +171,7 @@ class GlmAverage(Average):
             if are_means:
                 error /= self._family.variance(mean)  # which is the slope of the mean in the link
         if new is not None:
-            warn_of_limits(links, x, offsets)
+            warn_of_limits(links, x, offsets, stacklevel=3)
         if interval is None:
             return pd.Series(mean, labels, name="fit")
         # An infinite link has no error to add, and `on_scale` gives it its limits.

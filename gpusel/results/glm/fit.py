@@ -12,25 +12,21 @@ import pandas as pd
 from gpusel.advice import keyword
 from gpusel.blas import serial_blas
 from gpusel.docstrings import documented
-from gpusel.errors import InputError, true_or_false
+from gpusel.errors import InputError
 from gpusel.glm.profile import Profile
 from gpusel.results.base import intervals
-from gpusel.results.base.term_columns import term_columns
+from gpusel.results.base.term_columns import check_sequential, term_columns
 from gpusel.results.glm import remarks
 from gpusel.results.glm.diagnostics import GlmDiagnostics
 from gpusel.results.glm.hypotheses import ChiSquaredTest, Estimates, deviance_drops, steps_of
+from gpusel.results.glm.ratios import meaning_notes, ratio_table
 from gpusel.results.glm.sandwich import WorkingModel
 from gpusel.results.glm.separated import separating_levels
 from gpusel.results.linear.robust import RobustOptions, make_sandwich
 from gpusel.results.subsets.chosen import statistic_property
 from gpusel.results.text import wording
-from gpusel.results.text.printing import Report, TextTable, counted, table_of
+from gpusel.results.text.printing import Report, TextTable, counted, rows_used, table_of
 from gpusel.results.text.report_table import ReportTable
-
-_BESIDE_INTERACTIONS = (
-    "A term that is part of an interaction has this ratio only where the other parts are at their "
-    "reference level, or 0. The interaction's own rows multiply it elsewhere."
-)
 
 
 @documented
@@ -124,24 +120,18 @@ class GlmFit(GlmDiagnostics):
 
         >>> table = logistic.ratios()
         """
-        name = "odds_ratio" if self._family.is_binomial else "rate_ratio"
-        table = self.confint(level, method)
-        table.insert(0, name, self._estimates)
-        with np.errstate(over="ignore"):
-            table[:] = np.exp(table.to_numpy())
-        table["p"] = self.table["p"].to_numpy()
-        table = table.iloc[int(self.selection.design.intercept) :].rename_axis("term")
-        title = f"{name.replace('_', ' ').capitalize()}s in {self.formula}"
-        origin = self.origin_note if self.origins else ""
+        design = self.selection.design
+        tests = self.table.join(self.confint(level, method))
         limits = wording.limits_note(level)
         if method == "profile" or (method is None and self.sandwich is None):
             limits += " They come from the profile likelihood, and p from the standard error."
-        notes = [origin, limits, *self._response.notes, *self._table_notes()]
-        terms = self.selection.design.terms
-        # A term with several parents is an interaction.
-        if any(len(terms.items[term].parents) > 1 for term in self._members):
-            notes.append(_BESIDE_INTERACTIONS)
-        return ReportTable.of(table, title, [note for note in notes if note])
+        notes = [self.origin_note if self.origins else "", limits, *self._response.notes]
+        notes += meaning_notes(design, self._members)
+        notes.append(f"The model is fitted to {rows_used(self.n, self.n_dropped)}.")
+        if not self.selection.is_given:
+            notes.append(self._how_chosen())
+        notes += self._table_notes()
+        return ratio_table(tests, self._family, design.intercept, f"in {self.formula}", notes)
 
     def anova(self, sequential: bool = False) -> ReportTable:
         """A likelihood-ratio test of each whole term, such as all the levels of a factor.
@@ -162,7 +152,7 @@ class GlmFit(GlmDiagnostics):
 
         >>> table = logistic.anova()
         """
-        sequential = true_or_false("sequential", sequential)
+        sequential = check_sequential(sequential)
         design = self.selection.design
         terms = term_columns(design, self._members)
         steps = steps_of(terms, sequential)
@@ -291,7 +281,7 @@ class GlmFit(GlmDiagnostics):
     @property
     def caveat(self) -> str:
         """What the summary says of its p-values and intervals."""
-        return "" if self.selection.is_given else remarks.after_selection(self._family)
+        return "" if self.selection.is_given else remarks.after_selection(self._family.is_binomial)
 
     @property
     def cautions(self) -> list[str]:
@@ -396,7 +386,8 @@ class GlmFit(GlmDiagnostics):
 
     def _table_notes(self) -> list[str]:
         """What a table of tests or limits says if it is printed on its own."""
-        return [note for note in (*self._error_notes(), *self.cautions, self.caveat) if note]
+        caveat = "" if self.selection.is_given else remarks.after_selection(with_auc=False)
+        return [note for note in (*self._error_notes(), *self.cautions, caveat) if note]
 
     def _error_notes(self) -> list[str]:
         """The sentence that says if the standard errors are robust, or take a dispersion."""

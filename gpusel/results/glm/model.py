@@ -225,7 +225,7 @@ class GlmModel(SingleFit):
             encoded = new_rows(design, information, new, self._members, offset, unseen)
             x = encoded.x
             values = pd.Series(self._links(x, encoded.offset), encoded.labels, name="fit")
-            warn_of_limits(values.to_numpy(), x, encoded.offset)
+            warn_of_limits(values.to_numpy(), x, encoded.offset, stacklevel=5)
         return Predictions(values, partial(self._link_uncertainty, x))
 
     def _link_uncertainty(self, x: np.ndarray) -> Uncertainty:
@@ -308,7 +308,9 @@ def on_scale(
     return links
 
 
-def warn_of_limits(links: np.ndarray, x: np.ndarray, offset: np.ndarray | None) -> None:
+def warn_of_limits(
+    links: np.ndarray, x: np.ndarray, offset: np.ndarray | None, stacklevel: int
+) -> None:
     """Warn if the `links` predicted for new rows are NaN or infinite, and say why.
 
     `x` and `offset` are those of the new rows. An incomplete row holds NaN there, and needs no
@@ -318,10 +320,10 @@ def warn_of_limits(links: np.ndarray, x: np.ndarray, offset: np.ndarray | None) 
         return
     is_complete = ~np.isnan(x).any(axis=1) & ~np.isnan(0.0 if offset is None else offset)
     if unknown := np.count_nonzero(np.isnan(links) & is_complete):
-        warnings.warn(wording.inestimable_rows(int(unknown)), stacklevel=5)
+        warnings.warn(wording.inestimable_rows(int(unknown)), stacklevel=stacklevel)
     if extreme := np.count_nonzero(np.isinf(links)):
         warnings.warn(
             f"{extreme} new row(s) are predicted at an end of the range, because the model is "
             "separated. That is a limit of its coefficients, and no certainty.",
-            stacklevel=5,
+            stacklevel=stacklevel,
         )

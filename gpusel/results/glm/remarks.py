@@ -14,9 +14,9 @@ _LEAST_DISPERSION = 1.2
 _LEAST_DEVIATIONS = 4.0
 
 
-def after_selection(family: Family) -> str:
+def after_selection(with_auc: bool) -> str:
     """The summary's warning that its tests do not allow for the search."""
-    auc = ", and so is the AUC" if family.is_binomial else ""
+    auc = ", and so is the AUC" if with_auc else ""
     return (
         "Standard errors, p-values and intervals treat this model as fixed in advance. "
         f"After selection they are optimistic{auc}."

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from gpusel.docstrings import documented
-from gpusel.errors import InputError, true_or_false
+from gpusel.errors import InputError
 from gpusel.results.base import intervals
-from gpusel.results.base.term_columns import term_columns
+from gpusel.results.base.term_columns import check_sequential, term_columns
 from gpusel.results.linear import whitened
 from gpusel.results.linear.estimates import FitEstimates
 from gpusel.results.linear.hypotheses import Effects, FTest, anova_frame
@@ -43,7 +43,7 @@ class FitInference(FitEstimates):
         >>> table = gpusel.fit("mpg ~ wt + factor(cyl)", cars).anova()
         """
         terms = term_columns(self.selection.design, self._members)
-        if true_or_false("sequential", sequential):
+        if check_sequential(sequential):
             tests = self._effects.in_sequence(terms)
             order = "Each term is tested after those above it"
         else:
