@@ -7,6 +7,10 @@
 - An image that comes right after those is the figure that the block has drawn.
 - In a `console` block, each line that starts with `$` is a `gpusel` or a `cat` command, and its
   output follows. `cat` of a file that does not exist yet writes the lines that are shown.
+  Its image is the file that it gives to `--plot`.
+- An `r` block with a `text` block after it runs in an R of its own, and is otherwise like Python's.
+  The R package's tests run the other `r` blocks.
+- An indented `gpusel` command shows no output, but must succeed.
 - Shown output may have `...` in place of a part that it leaves out.
 """
 
@@ -15,6 +19,8 @@ import io
 import os
 import re
 import shlex
+import shutil
+import subprocess
 import sys
 import tempfile
 import textwrap
@@ -33,12 +39,19 @@ PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").r
 
 WIDTH = 88
 EXAMPLE = re.compile(
-    r"^```console\n(?P<session>.*?)^```\n"
-    r"|^```python\n(?P<code>.*?)^```\n"
+    r"^    gpusel (?!doctor --backend cupy)(?P<command>[^\n]*)\n"
+    r"|^```(?P<language>python|console|r)\n(?P<code>.*?)^```\n"
     r"(?:\n```text\n(?P<shown>.*?)^```\n)?"
     r"(?P<image>\n!\[[^\]]*\]\((?P<figure>[^)]*)\)\n)?",
     re.S | re.M,
 )
+IN_R = f"""
+import gpusel.r
+from rpy2 import robjects
+gpusel.r.expose()
+robjects.r("options(width = {WIDTH}); png('figure.png', 700, 460, res = 110)")
+robjects.r("source('example.R', print.eval = TRUE); dev.off()")
+"""
 
 
 def with_real_output(page, save_figures=False):
@@ -46,15 +59,35 @@ def with_real_output(page, save_figures=False):
     names = {}
 
     def run(example):
-        if example["session"] is not None:
-            return f"```console\n{_run_session(example['session'])}```\n"
+        language, code = example["language"], example["code"]
+        if example["command"]:
+            done = CliRunner().invoke(app, shlex.split(example["command"]), catch_exceptions=False)
+            assert done.exit_code == 0, example[0] + done.output
+        if example["command"] or (language == "r" and example["shown"] is None):
+            return example[0]
+
         plt.close("all")
-        output = _kept(example["shown"] or "", _run_code(example["code"], names, page.name))
+        figure = Path("figure.png")
+        figure.unlink(missing_ok=True)
+        output = ""
+        if language == "console":
+            code = _run_session(code)
+            if plotted := re.search(r"--plot (\S+)", code):
+                figure = Path(plotted[1])
+        elif language == "r":
+            output = _run_in_r(code)
+        else:
+            output = _run_code(code, names, page.name)
+            if example["figure"] and plt.get_fignums():
+                plt.savefig(figure, dpi=110)
+
         if example["figure"]:
-            assert plt.get_fignums(), f"No example draws {example['figure']}."
-            plt.savefig(page.parent / example["figure"] if save_figures else io.BytesIO(), dpi=110)
+            assert figure.exists(), f"No example draws {example['figure']}."
+            if save_figures:
+                shutil.copy(figure, page.parent / example["figure"])
+        output = _kept(example["shown"] or "", output)
         text = f"\n```text\n{output}```\n" if output else ""
-        return f"```python\n{example['code']}```\n{text}{example['image'] or ''}"
+        return f"```{language}\n{code}```\n{text}{example['image'] or ''}"
 
     plt.switch_backend("agg")
     with (
@@ -78,6 +111,13 @@ def _run_code(code, names, source):
         warnings.showwarning = show
         exec(compile(code, source, "exec"), names)
     return output.getvalue()
+
+
+def _run_in_r(code):
+    Path("example.R").write_text(code)
+    # The folder is a temporary one, so the checkout must be named.
+    environment = {**os.environ, "PYTHONPATH": str(ROOT), "LC_ALL": "C.UTF-8"}
+    return subprocess.check_output([sys.executable, "-c", IN_R], env=environment, text=True)
 
 
 def _run_session(session):
