@@ -15,7 +15,7 @@ import typer
 
 from gpusel.atomic import replacing
 from gpusel.cli.options import OptionGroup, option
-from gpusel.errors import InputError, listed
+from gpusel.errors import InputError, listed, whole_number
 
 _FORMULA_STARTS = ("=", "+", "-", "@")
 _NEGATIVE_NUMBER = re.compile(r"-(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
@@ -48,7 +48,7 @@ _FORMAT_OF_ENDING = {
 
 
 @dataclass
-class Output(OptionGroup):
+class Destination(OptionGroup):
     """In which format a command writes its result, and where."""
 
     format: Annotated[
@@ -74,6 +74,35 @@ class Output(OptionGroup):
             return self.format
         return _FORMAT_OF_ENDING.get(self.output.suffix.lower())
 
+    @contextmanager
+    def stream(self) -> Iterator[Callable[[str], None]]:
+        """Yield a function that writes text to --output, or else to standard output.
+
+        A file of that name is replaced only when the block ends without an error.
+        """
+        with nullcontext() if self.output is None else replacing(self.output) as file:
+            yield lambda text: write_text(text, file)
+
+
+@dataclass
+class Output(Destination):
+    """The output of a command that gives one result."""
+
+    digits: Annotated[
+        int | None, option("N", "For LaTeX, Markdown and HTML: about so many significant digits.")
+    ] = None
+    notes: Annotated[
+        bool, typer.Option(help="For those too: write the sentences around the tables.")
+    ] = True
+
+    def check(self, values: Mapping[str, Any]) -> None:
+        """Refuse also the options of a document, if none is written."""
+        super().check(values)
+        if self.digits is not None:
+            whole_number("--digits", self.digits, 1)
+        if (self.digits is not None or not self.notes) and self.chosen_format() not in MARKUP:
+            raise InputError("--digits and --no-notes are for LaTeX, Markdown and HTML.")
+
     def write(
         self, *, text: Callable[[], object], table: Callable[[], Any], record: Callable[[], Any]
     ) -> None:
@@ -89,7 +118,7 @@ class Output(OptionGroup):
             case Format.json:
                 content = json.dumps(plain(record()), indent=2, ensure_ascii=False, allow_nan=False)
             case language if language in MARKUP:
-                content = _as_markup(language, text)
+                content = self._as_markup(language, text)
             case _:
                 with pd.option_context("display.max_rows", _MOST_ROWS):
                     content = str(text())
@@ -106,25 +135,15 @@ class Output(OptionGroup):
             text=lambda: Report.of(shown._parts()), table=lambda: table, record=lambda: table
         )
 
-    @contextmanager
-    def stream(self) -> Iterator[Callable[[str], None]]:
-        """Yield a function that writes text to --output, or else to standard output.
+    def _as_markup(self, language: str, text: Callable[[], Any]) -> str:
+        """The result or Report that `text` gives, with no row left out, in a markup language."""
+        from gpusel.results.text.printing import Report, export
 
-        A file of that name is replaced only when the block ends without an error.
-        """
-        with nullcontext() if self.output is None else replacing(self.output) as file:
-            yield lambda text: write_text(text, file)
+        def parts() -> Any:
+            shown = text()
+            return shown.parts if isinstance(shown, Report) else shown._document_parts()
 
-
-def _as_markup(language: str, text: Callable[[], Any]) -> str:
-    """The result or Report that `text` gives, with no row left out, in a markup language."""
-    from gpusel.results.text.markup import write_document
-    from gpusel.results.text.printing import Report, in_full
-
-    with in_full():
-        shown = text()
-        parts = shown.parts if isinstance(shown, Report) else list(shown._document_parts())
-    return write_document(language, parts)
+        return export(parts, language, None, self.digits, self.notes)
 
 
 def write_text(text: str, file: Any = None) -> None:

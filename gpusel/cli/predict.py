@@ -13,7 +13,7 @@ from typer import Argument, Option
 import gpusel
 from gpusel.cli.data import Input, split_names
 from gpusel.cli.options import OptionGroup, number_or_name, option
-from gpusel.cli.output import MARKUP, Output, plain, to_csv
+from gpusel.cli.output import MARKUP, Destination, plain, to_csv
 from gpusel.errors import InputError, listed
 from gpusel.pieces import large_room, piece_length
 
@@ -24,7 +24,7 @@ class RowFormat(StrEnum):
 
 
 @dataclass
-class RowOutput(Output):
+class RowOutput(Destination):
     """The output of predictions, which is CSV or JSON and is written piece by piece."""
 
     format: Annotated[

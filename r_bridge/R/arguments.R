@@ -120,6 +120,17 @@ is_given <- function(name, own) {
   exists(name, own, inherits = FALSE) && !identical(written(name, own), quote(expr = ))
 }
 
+# In place of a formula, a fit is an lm, and offers only its own terms. A function that judges a
+# search would then not see the candidates that lost.
+check_not_chosen <- function(name, own = parent.frame()) {
+  if (is_given("x", own) && inherits(own$x, "gpusel_fit") && own$x$status != "given") {
+    refuse(
+      name, "() needs all the candidates, and a chosen fit has only its own terms. Give the search's formula and data",
+      if (name == "average") ", or fit$selection for the models that `within` listed", "."
+    )
+  }
+}
+
 # match.call() writes ..1, ..2 and so on for what came through the caller's dots.
 is_passed_on <- function(argument) {
   is.name(argument) && startsWith(as.character(argument), "..") && grepl("^[.][.][0-9]+$", argument)

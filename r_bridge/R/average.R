@@ -11,6 +11,7 @@ average <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, off
                     family = NULL, dispersion = NULL, within = NULL) {
   if (!is.null(names(model_prior))) model_prior <- as.list(model_prior) # Python gets a dict
   if (!is_given("x", environment()) || !inherits(x, "gpusel_selection")) {
+    check_not_chosen("average")
     design <- design_of_call()
     return(compute("average", design, match.call(), seed = seed %||% drawn_seed()))
   }

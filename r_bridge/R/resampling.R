@@ -8,6 +8,7 @@ cross_validate <- function(x, y = NULL, data = NULL, subset = NULL, weights = NU
                            formula = NULL, missing = NULL, factors = NULL,
                            conflicts = NULL, max_vif = NULL,
                            family = NULL, dispersion = NULL, forward = FALSE) {
+  check_not_chosen("cross_validate")
   design <- design_of_call(labelled_by = "folds")
   if (anyNA(design$by$codes)) refuse("folds has a missing label. Give each row one.")
   check_no_leak(design)
@@ -36,6 +37,7 @@ stability <- function(x, y = NULL, data = NULL, subset = NULL, weights = NULL, o
                       formula = NULL, missing = NULL, factors = NULL,
                       conflicts = NULL, max_vif = NULL,
                       family = NULL, dispersion = NULL) {
+  check_not_chosen("stability")
   design <- design_of_call()
   compute("stability", design, match.call(), seed = seed %||% drawn_seed())
 }

@@ -58,7 +58,8 @@ A list of the averaged \code{coefficients}, each term's \code{inclusion} probabi
 coefficient's \code{estimate}, unconditional \code{std_error}, \code{inclusion} and \code{conditional}
 average over the models that hold it. \code{$models} lists models with their \code{delta} and
 \code{weight}. \code{summary(x, level = 0.95)} has the tests and limits of the \code{$full} and of the
-\code{$conditional} average, as \pkg{MuMIn} gives them. It also answers to \code{vcov}, \code{confint}, \code{predict}, \code{fitted}, \code{residuals}
+\code{$conditional} average, as \pkg{MuMIn} gives them. \code{coef}, \code{vcov} and \code{confint} are those of the full average, in which a
+model without a term counts as 0. That is unlike \pkg{MuMIn}, whose default is the conditional one. It also answers to \code{predict}, \code{fitted}, \code{residuals}
 and \code{plot}.
 }
 \examples{

@@ -49,6 +49,15 @@ def test_rows_without_a_prediction_are_counted(tmp_path, monkeypatch):
     assert run("predict model.gpusel example:birthwt").stderr == ""
 
 
+def test_a_table_for_a_paper_takes_digits_and_leaves_out_notes():
+    ratios = gpusel.fit("low ~ .", BIRTHS, family="binomial").ratios()
+    line = "fit example:birthwt --family binomial --ratios"
+    written = run(f"{line} --format latex --digits 3 --no-notes").stdout
+    assert written == ratios.to_latex(digits=3, notes=False) != ratios.to_latex(notes=False)
+    assert "each ratio multiplies the odds that low is 1" in run(f"{line} --format html").stdout
+    assert "are for LaTeX" in run(f"{line} --digits 3 --format csv", 2).stderr
+
+
 def test_each_table_is_that_of_python():
     given = table_of("fit example:birthwt --family binomial --ratios --level 0.8").set_index("term")
     assert_allclose(given, gpusel.fit("low ~ .", BIRTHS, family="binomial").ratios(0.8))

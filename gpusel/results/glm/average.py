@@ -30,6 +30,7 @@ from gpusel.results.glm.model import check_prediction, on_scale, warn_of_limits
 from gpusel.results.glm.ratios import meaning_notes, ratio_table
 from gpusel.results.text.printing import counted
 from gpusel.results.text.report_table import ReportTable
+from gpusel.results.text.wording import limits_note
 
 # As for least squares, a model whose criterion is so far from the winner's has the weight 0.
 _MOST_DELTA = 160.0
@@ -122,8 +123,10 @@ class GlmAverage(Average):
         tests = self.tests(conditional, level)
         design = self.selection.design
         subject = f"of the {'conditional' if conditional else 'full'} average"
-        notes = [self.origin_note if self.origins else "", *tests.attrs["notes"]]
+        notes = [self.origin_note if self.origins else "", limits_note(level)]
+        notes += self.selection.response.ratio_notes
         notes += meaning_notes(design, self._members)
+        notes += [self.title, *self.cautions]
         return ratio_table(tests, self._family, design.intercept, subject, notes)
 
     def predict(

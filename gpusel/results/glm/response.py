@@ -25,14 +25,28 @@ class Response(NamedTuple):
     @property
     def notes(self) -> list[str]:
         """The sentences that say what the coefficients mean, and warn of fractional counts."""
+        scale = "log-odds" if self.family.is_binomial else "logarithm of the mean"
+        return self._notes(f"the coefficients are for the {scale} {self._subject}")
+
+    @property
+    def ratio_notes(self) -> list[str]:
+        """Those for a table of odds ratios or rate ratios."""
+        scale = "odds" if self.family.is_binomial else "mean"
+        return self._notes(f"each ratio multiplies the {scale} {self._subject}")
+
+    @property
+    def _subject(self) -> str:
+        """What is modelled, as the words that follow "the odds" or "the mean"."""
+        if not self.family.is_binomial:
+            return f"of {self.name}"
+        if self.event is None:
+            return f"of the successes in {self.name}"
+        return f"that {self.name} is {self.event!r}"
+
+    def _notes(self, meaning: str) -> list[str]:
+        """The sentence that ends with `meaning`, and any warning of fractional counts."""
         family = self.family
-        if not family.is_binomial:
-            meaning = f"for the logarithm of the mean of {self.name}"
-        elif self.event is None:
-            meaning = f"for the log-odds of the successes in {self.name}"
-        else:
-            meaning = f"for the log-odds that {self.name} is {self.event!r}"
-        notes = [f"The family is {family.name}, and the coefficients are {meaning}."]
+        notes = [f"The family is {family.name}, and {meaning}."]
         if not (self.has_whole_counts or family.is_quasi):
             trials = "Give each share's trials as weights, or use" if family.is_binomial else "Use"
             notes.append(

@@ -142,7 +142,10 @@ def _check_is_winner(fit: FitEstimates) -> None:
     if fit.criterion is None and selection.outcome.rank[fit.row] > 1:
         raise InputError("selective is for a winner, but this model is a runner-up.")
     if fit.sandwich is not None:
-        raise InputError("selective assumes the usual errors. Call it on the fit before robust().")
+        raise InputError(
+            "selective assumes the usual errors, and cannot allow for robust ones. If you need "
+            "those, choose the model on some rows, and fit it to the others."
+        )
     if fit.exact:
         raise InputError("selective needs residuals, and this model fits exactly.")
 

@@ -144,15 +144,26 @@ class Exportable:
 
     def _export(self, language: str, path: Destination, digits: int | None, notes: bool) -> str:
         """The document in a `language` of `write_document`, with the arguments of `to_latex`."""
-        from gpusel.results.text.markup import write_document
+        return export(self._document_parts, language, path, digits, notes)
 
-        if digits is not None:
-            digits = whole_number("digits", digits, 1)
-        with in_full(digits):
-            parts = list(self._document_parts())
-        if not notes:
-            parts = [part for part in parts if isinstance(part, TextTable)]
-        return write_document(language, parts, path)
+
+def export(
+    parts_of: Callable[[], Iterable[str | TextTable]],
+    language: str,
+    path: Destination,
+    digits: int | None,
+    notes: bool,
+) -> str:
+    """As `Exportable._export`, for the parts that `parts_of` makes once nothing is abridged."""
+    from gpusel.results.text.markup import write_document
+
+    if digits is not None:
+        digits = whole_number("digits", digits, 1)
+    with in_full(digits):
+        parts = list(parts_of())
+    if not notes:
+        parts = [part for part in parts if isinstance(part, TextTable)]
+    return write_document(language, parts, path)
 
 
 class Printable(Exportable, Storable):

@@ -47,3 +47,9 @@ test_that("all_subsets weighs its table by the criterion that it is given", {
   expect_equal(every$table$weight, odds / sum(odds))
   expect_output(print(every), "aicc")
 })
+
+test_that("a chosen fit does not stand for its search", {
+  chosen <- best_model(mpg ~ ., mtcars, criterion = "aicc", within = 2)
+  for (judge in c(average, cross_validate, stability)) expect_refused(judge(chosen), "all the candidates")
+  expect_equal(average(fit_model(mpg ~ wt + hp, mtcars))$inclusion, average(mpg ~ wt + hp, mtcars)$inclusion)
+})
