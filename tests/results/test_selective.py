@@ -179,7 +179,7 @@ def test_it_needs_a_proved_winner_a_variance_and_time():
     fit = gpusel.best_model(x, y, criterion="aic")
     with pytest.raises(gpusel.InputError, match="needs a proved winner"):
         gpusel.best_subsets(x, y, method="forward").best().selective()
-    with pytest.raises(gpusel.InputError, match="before robust"):
+    with pytest.raises(gpusel.InputError, match="cannot allow for robust"):
         fit.robust().selective()
     wide = gpusel.best_model(x[:7], y[:7], max_size=2, criterion="bic")
     with pytest.raises(gpusel.InputError, match="Give sigma2"):
