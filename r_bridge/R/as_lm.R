@@ -44,7 +44,7 @@ refit_glm <- function(fit, frame, contrasts) {
   if (fit$has_given_dispersion) refuse("glm() estimates its own dispersion, so a fit with a given one is no glm.")
   if (is.character(frame[[1]])) frame[[1]] <- factor(frame[[1]])
   start <- NULL
-  if (!fit$separated && !length(fit$origins)) start <- unname(replace(fit$coefficients, is.na(fit$coefficients), 0))
+  if (inherits(fit, "glm")) start <- unname(replace(fit$coefficients, is.na(fit$coefficients), 0))
   model <- stats::glm(frame, family_of(fit$design), contrasts = contrasts, start = start)
   model$formula <- fit$formula
   model

@@ -128,7 +128,7 @@ confint.gpusel_fit <- function(object, parm = TRUE, level = 0.95, ...) {
 }
 
 confidence_limits <- function(object, level, ...) {
-  limits <- r_names(ask(object, "confint", level = level, ...), object$design)
+  limits <- by_coefficient(ask(object, "confint", level = level, ...), object)
   colnames(limits) <- paste(format(50 * (1 + c(-level, level)), trim = TRUE, digits = 3), "%")
   limits
 }

@@ -34,7 +34,9 @@ drop1.gpusel_glm <- function(object, ...) {
 # left to glm, with its warnings.
 has_own_test <- function(fit, test) {
   is_usual <- isTRUE(test %in% c("Chisq", "LRT", if (is_quasi(fit$design$family)) "F"))
-  is_usual && fit$design$intercept && length(fit$chosen) > 0 && fit$df_residual > 0 && !fit$has_given_dispersion
+  # Python tests a group as a whole, and without an intercept it keeps a factor's constant.
+  has_terms_of_glm <- fit$design$intercept && !has_groups(fit$design) && length(fit$chosen) > 0
+  is_usual && has_terms_of_glm && fit$df_residual > 0 && !fit$has_given_dispersion
 }
 
 # The table of anova() for one glm: each term after those before it.

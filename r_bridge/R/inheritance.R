@@ -10,12 +10,14 @@
 # A fit that lm() or glm() would not reproduce lacks their classes, so that no package can take it for
 # an ordinary model. glm() shows an infinite coefficient as finite, and estimates its own dispersion.
 fit_classes <- function(fit, design) {
-  is_centred <- length(fit[["origins"]]) > 0
+  # Without an intercept, groups may change which factor comes first, and so has all its levels.
+  may_be_recoded <- !design$intercept && has_groups(design) && length(design$variables$factors) > 1
+  has_other_coefficients <- may_be_recoded || length(fit[["origins"]]) > 0
   if (is.null(design$family)) {
-    is_ordinary <- !is_centred && fit$k == 0 && is.null(design$covariance %||% design$ar1)
+    is_ordinary <- !has_other_coefficients && fit$k == 0 && is.null(design$covariance %||% design$ar1)
     return(c("gpusel_fit", if (is_ordinary) "lm"))
   }
-  is_ordinary <- !is_centred && !fit$separated && !fit$has_given_dispersion
+  is_ordinary <- !has_other_coefficients && !fit$separated && !fit$has_given_dispersion
   c("gpusel_glm", "gpusel_fit", if (is_ordinary) c("glm", "lm"))
 }
 

@@ -101,11 +101,32 @@ with_coefficients <- function(value, design) {
   c(list(coefficients = stats::setNames(table[, "estimate"], rownames(table))), value)
 }
 
-# R's name for the intercept, and R's NA for an aliased coefficient.
+# R's name for the intercept, R's order, and R's NA for an aliased coefficient.
 r_names <- function(values, design) {
   if (design$intercept && is.matrix(values)) rownames(values)[1] <- "(Intercept)"
   if (design$intercept && !is.matrix(values)) names(values)[1] <- "(Intercept)"
+  if (has_groups(design)) values <- in_order_of(values, lm_order(rownames(as.matrix(values)), design))
   replace(values, is.nan(values), NA)
+}
+
+has_groups <- function(design) length(design$choices$groups) > 0
+
+# Python puts the members of a group side by side, but other packages count on the order of lm().
+lm_order <- function(names, design) {
+  places <- match(names, design$names)
+  # Without an intercept, a factor's first level has no column. It comes just before the others.
+  of_first_level <- match(match(names, unlist(design$variables$first)), design$assign) - 0.5
+  places[is.na(places)] <- of_first_level[is.na(places)]
+  # What still has no place is the intercept or a baseline.
+  names[order(places, na.last = FALSE)]
+}
+
+in_order_of <- function(values, names) if (is.matrix(values)) values[names, , drop = FALSE] else values[names]
+
+# As r_names(), in the order of the result's own coefficients, which an earlier version may have saved.
+by_coefficient <- function(values, result) {
+  values <- r_names(values, result$design)
+  if (has_groups(result$design)) in_order_of(values, names(result$coefficients)) else values
 }
 
 # `$` and `[[`. Components that take a pass over the rows, or much memory, are computed when read.
@@ -194,8 +215,8 @@ residuals_of_result <- function(object, type = "response", ...) {
 
 vcov_of_result <- function(object, complete = TRUE, ...) {
   check_unused(...)
-  values <- r_names(ask(object, "vcov"), object$design)
-  colnames(values) <- rownames(values)
+  # The rows get R's names and order, and then the columns.
+  values <- by_coefficient(t(by_coefficient(ask(object, "vcov"), object)), object)
   shown <- complete | !is.na(object$coefficients)
   values[shown, shown, drop = FALSE]
 }

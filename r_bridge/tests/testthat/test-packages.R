@@ -115,3 +115,23 @@ test_that("a fit that lm would not give is never taken for one", {
     expect_error(car::Anova(fit))
   }
 })
+
+test_that("groups leave the coefficients in the order of lm and glm", {
+  births <- transform(MASS::birthwt, race = factor(race))
+  for (family in c("gaussian", "binomial")) {
+    for (formula in c(low ~ age + lwt + race + smoke, low ~ 0 + age + lwt + race + smoke)) {
+      groups <- list(c("age", "smoke"), c("lwt", "race"))[if (family == "gaussian") 1:2 else 1]
+      fit <- best_model(formula, births, family = family, criterion = 0, groups = groups)
+      model <- if (family == "gaussian") lm(formula, births) else glm(formula, family, births, control = glm.control(1e-14))
+      same <- function(method) expect_equal(method(fit), method(model), tolerance = 1e-5, ignore_attr = "heading")
+      for (method in c(coef, vcov, drop1, anova)) same(method)
+      expect_equal(coef(as_lm(fit)), coef(model), tolerance = 1e-6)
+      expect_equal(confint(fit), suppressMessages(confint(model)), tolerance = 1e-3)
+      same(function(x) summary(emmeans::emmeans(x, ~race))$emmean)
+      errors <- sandwich::vcovHC(model)
+      expect_equal(vcov(robust(fit)), errors, tolerance = 1e-5)
+      wald <- unname(coef(model)["lwt"]^2 / errors["lwt", "lwt"])
+      expect_equal(drop1(robust(fit))["lwt", 2], wald, tolerance = 1e-5)
+    }
+  }
+})
