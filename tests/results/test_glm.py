@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from itertools import combinations
 
 import matplotlib.pyplot as plt
@@ -351,6 +352,25 @@ def test_ratios_say_what_they_compare_and_on_which_rows():
     assert "Chosen by aic" in notes
     assert "AUC" not in notes
     assert "compared with" not in said(gpusel.fit(X, LOW, family="binomial").ratios())
+
+
+@pytest.mark.parametrize("way", [gpusel.fit, partial(gpusel.average, include="race")])
+def test_ratios_name_no_reference_that_has_no_rows(way):
+    weights = 1.0 * (BIRTHS.race != "black")
+    notes = said(
+        way("low ~ race + factor(ht)", BIRTHS, family="binomial", weights=weights).ratios()
+    )
+    assert "compared with factor(ht) = 0." in notes
+    assert "the ratio 1: 'racewhite'" in notes
+
+
+@pytest.mark.parametrize(
+    ("terms", "note"),
+    [("lwt + race:lwt", "part of an interaction"), ("0 + race + factor(ht)", "are no ratios")],
+)
+def test_ratios_warn_of_rows_that_mean_something_else(terms, note):
+    assert note in said(gpusel.fit(f"low ~ {terms}", BIRTHS, family="binomial").ratios())
+    assert note not in said(gpusel.fit("low ~ lwt + race", BIRTHS, family="binomial").ratios())
 
 
 @pytest.mark.parametrize("conditional", [False, True])

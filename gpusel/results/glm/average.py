@@ -125,7 +125,9 @@ class GlmAverage(Average):
         subject = f"of the {'conditional' if conditional else 'full'} average"
         notes = [self.origin_note if self.origins else "", limits_note(level)]
         notes += self.selection.response.ratio_notes
-        notes += meaning_notes(design, self._members)
+        # A column of a term that no model holds has the estimate 0, and not NaN.
+        is_aliased = np.isnan(self._estimates) & (self._coefficient_weights == 0)
+        notes += meaning_notes(design, self.design_columns, list(self._labels()[is_aliased]))
         notes += [self.title, *self.cautions]
         return ratio_table(tests, self._family, design.intercept, subject, notes)
 

@@ -126,7 +126,7 @@ class GlmFit(GlmDiagnostics):
         if method == "profile" or (method is None and self.sandwich is None):
             limits += " They come from the profile likelihood, and p from the standard error."
         notes = [self.origin_note if self.origins else "", limits, *self._response.ratio_notes]
-        notes += meaning_notes(design, self._members)
+        notes += meaning_notes(design, self.design_columns, list(self._aliased))
         notes.append(f"The model is fitted to {rows_used(self.n, self.n_dropped)}.")
         if not self.selection.is_given:
             notes.append(self._how_chosen())

@@ -1,20 +1,26 @@
 """The table of odds ratios or rate ratios, of one model or of an average."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pandas as pd
 
+from gpusel.errors import listed
 from gpusel.glm.families import Family
-from gpusel.inputs.design.coding import FrameCoding
+from gpusel.inputs.design.coding import FrameCoding, Recipe
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.specification import name_of
+from gpusel.inputs.formula.syntax import Node
 from gpusel.results.text.printing import joined
 from gpusel.results.text.report_table import ReportTable
 
 _BESIDE_INTERACTIONS = (
     "A term that is part of an interaction has this ratio only where the other parts are at their "
     "reference level, or 0. The interaction's own rows multiply it elsewhere."
+)
+_WITHOUT_INTERCEPT = (
+    "Without an intercept, the rows of the first factor are no ratios, but the odds or means "
+    "themselves where all else is 0. Other factors' levels are compared with their first."
 )
 
 
@@ -35,28 +41,46 @@ def ratio_table(
     return ReportTable.of(table, title, [note for note in notes if note])
 
 
-def meaning_notes(design: Design, members: Sequence[int]) -> list[str]:
-    """What a reader must know of the terms `members`, to tell what each ratio compares."""
+def meaning_notes(design: Design, columns: np.ndarray, aliased: Sequence[str]) -> list[str]:
+    """What a reader must know, to tell what the ratio of each of these `columns` compares.
+
+    `aliased` names those of them that the data cannot estimate.
+    """
     notes = []
-    references = _reference_levels(design, members)
-    if references:
-        notes.append(f"Levels are compared with {joined(references)}.")
-    # A term with several parents is an interaction.
-    if any(len(design.terms.items[term].parents) > 1 for term in members):
+    if len(aliased):
+        notes.append(
+            f"Aliased with other columns, and so taken to have the ratio 1: {listed(aliased)}."
+        )
+    coding = design.coding
+    if not isinstance(coding, FrameCoding):  # a plain matrix has no factors or interactions
+        return notes
+    recipes = {
+        design.terms.column_names[column]: coding.recipes[coding.owners[column]]
+        for column in columns
+    }
+    if design.intercept:
+        # An aliased level may stand in for a first one that has no rows, so its factor is left out.
+        in_doubt = {variable for name in aliased for variable in recipes[name].variables}
+        references = [
+            f"{name_of((factor,))} = {coding.levels[factor][0]}"
+            for factor in _with_reference(recipes.values())
+            if factor not in in_doubt
+        ]
+        if references:
+            notes.append(f"Levels are compared with {joined(references)}.")
+    elif _with_reference(recipes.values()):
+        notes.append(_WITHOUT_INTERCEPT)
+    if any(len(recipe.variables) > 1 for recipe in recipes.values()):
         notes.append(_BESIDE_INTERACTIONS)
     return notes
 
 
-def _reference_levels(design: Design, members: Sequence[int]) -> list[str]:
-    """The level that has no column, for each factor of these terms, as in "race = black"."""
-    coding = design.coding
-    # A plain matrix has no factors. Without an intercept, the first factor has no reference.
-    if not isinstance(coding, FrameCoding) or not design.intercept:
-        return []
-    references = {}
-    for column in design.terms.columns(members):
-        recipe = coding.recipes[coding.owners[column]]
-        for factor, skips_first in zip(recipe.variables, recipe.skips, strict=True):
-            if skips_first:
-                references[factor] = f"{name_of((factor,))} = {coding.levels[factor][0]}"
-    return list(references.values())
+def _with_reference(recipes: Iterable[Recipe]) -> list[Node]:
+    """The factors that have no column for their first level in some of these terms, once each."""
+    factors = [
+        factor
+        for recipe in recipes
+        for factor, skips_first in zip(recipe.variables, recipe.skips, strict=True)
+        if skips_first
+    ]
+    return list(dict.fromkeys(factors))
