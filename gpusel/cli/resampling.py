@@ -66,7 +66,8 @@ def cross_validate(
         table.insert(1, "observed", found.observed.to_numpy())
         output.write_table(table)
     elif criteria:
-        output.write_table(found.criteria)
+        note = "Each criterion chooses its own model in every fold."
+        output.write_table(gpusel.ReportTable.of(found.criteria, found.title, [note]))
     else:
         _write(output, found, "size_min", "size_1se", "table", "criteria")
     plot.draw(found)

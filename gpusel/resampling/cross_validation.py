@@ -277,8 +277,8 @@ class CrossValidation(Printable):
         yield table_of({**columns, "choice": marks, "terms on all rows": terms}, 5)
         yield Pointer(
             f"The error is least at size {self.size_min}. The smallest size within one standard "
-            f"error of that is {self.size_1se}, which model() fits. The error of choosing by a "
-            "criterion is in `criteria`."
+            f"error of that is {self.size_1se}, which is the one advised. For the error of "
+            "choosing by a criterion, ask for `criteria`."
         )
         yield from self._own_notes()
         n_held_out = np.count_nonzero(self.fold_of >= 0)

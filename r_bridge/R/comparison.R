@@ -29,7 +29,13 @@ comparable <- function(model) {
   if (inherits(model, c("gpusel_fit", "gpusel_average", "gpusel_ridge"))) {
     return(model)
   }
-  if (inherits(model, "lm")) fit_model(model) else refuse("compare_fits() takes fitted models, not a ", class(model)[1], ".")
+  if (!inherits(model, "lm")) {
+    refuse(
+      "compare_fits() takes fitted models and a criterion, not a ", class(model)[1], ". ",
+      "For stars and other styles, give the fits to modelsummary."
+    )
+  }
+  fit_model(model)
 }
 
 # Two rows for each coefficient, and then one for each statistic. The cells are text.

@@ -366,7 +366,12 @@ def test_ratios_name_no_reference_that_has_no_rows(way):
 
 @pytest.mark.parametrize(
     ("terms", "note"),
-    [("lwt + race:lwt", "part of an interaction"), ("0 + race + factor(ht)", "are no ratios")],
+    [
+        ("lwt + race:lwt", "part of an interaction"),
+        ("0 + race + factor(ht)", "are no ratios"),
+        ("lwt + age + I(age^2)", "two values of: 'age'."),
+        ("poly(lwt, 2) + age", "two values of: 'lwt'."),
+    ],
 )
 def test_ratios_warn_of_rows_that_mean_something_else(terms, note):
     assert note in said(gpusel.fit(f"low ~ {terms}", BIRTHS, family="binomial").ratios())

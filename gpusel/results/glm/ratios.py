@@ -1,5 +1,6 @@
 """The table of odds ratios or rate ratios, of one model or of an average."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import numpy as np
@@ -10,7 +11,7 @@ from gpusel.glm.families import Family
 from gpusel.inputs.design.coding import FrameCoding, Recipe
 from gpusel.inputs.design.design import Design
 from gpusel.inputs.design.specification import name_of
-from gpusel.inputs.formula.syntax import Node
+from gpusel.inputs.formula.syntax import Node, columns_of
 from gpusel.results.text.printing import joined
 from gpusel.results.text.report_table import ReportTable
 
@@ -72,6 +73,12 @@ def meaning_notes(design: Design, columns: np.ndarray, aliased: Sequence[str]) -
         notes.append(_WITHOUT_INTERCEPT)
     if any(len(recipe.variables) > 1 for recipe in recipes.values()):
         notes.append(_BESIDE_INTERACTIONS)
+    curved = _with_several_columns(recipes.values(), coding)
+    if curved:
+        notes.append(
+            f"A curve has no single ratio, so compare the predictions at two values of: "
+            f"{listed(curved)}."
+        )
     return notes
 
 
@@ -84,3 +91,17 @@ def _with_reference(recipes: Iterable[Recipe]) -> list[Node]:
         if skips_first
     ]
     return list(dict.fromkeys(factors))
+
+
+def _with_several_columns(recipes: Iterable[Recipe], coding: FrameCoding) -> list[str]:
+    """The data's numbers that have several of these columns to themselves, as x and x² do.
+
+    `recipes` has an entry for each column.
+    """
+    sources = [
+        set(columns_of(recipe.variables[0]))
+        for recipe in recipes
+        if len(recipe.variables) == 1 and recipe.variables[0] not in coding.spec.factors
+    ]
+    counts = Counter(name for names in sources if len(names) == 1 for name in names)
+    return [name for name, count in counts.items() if count > 1]
