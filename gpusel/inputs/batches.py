@@ -80,12 +80,13 @@ def _refuse_correlation(keywords: dict[str, Any]) -> None:
         raise InputError(
             "Batches, folds and subsamples take the rows apart as if their errors were "
             "independent, so they take neither covariance nor ar1. For one model of a panel, "
-            "give best_model "
+            "search with "
             + keyword("ar1")
             + " and "
             + keyword("series")
-            + ". Otherwise fit each problem alone, or cross-validate without them, on folds that "
-            "keep correlated rows together."
+            + ". Otherwise fit each problem alone. To cross-validate, leave those out, and give "
+            + keyword("forward", True)
+            + " or folds that keep correlated rows together."
         )
 
 

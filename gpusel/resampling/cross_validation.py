@@ -15,7 +15,7 @@ from gpusel.results.linear.fit import Fit
 from gpusel.results.subsets.selection import Selection
 from gpusel.results.tables import term_names
 from gpusel.results.text.parts import Pointer, TextTable
-from gpusel.results.text.printing import Printable, counted, rows_used, table_of
+from gpusel.results.text.printing import Printable, counted, joined, rows_used, table_of
 from gpusel.results.text.wording import guarantee, unproved
 from gpusel.rounding import tie_width
 from gpusel.subsets.models import Status
@@ -74,6 +74,8 @@ class CrossValidation(Printable):
     """The rows of `criteria`."""
     held_out: HeldOut | None = None
     """None if the rows were not saved."""
+    constant_in: dict[str, int] | None = None
+    """For each column that some folds could not use, in how many its training rows were equal."""
 
     @property
     def ran_on(self) -> str:
@@ -289,7 +291,15 @@ class CrossValidation(Printable):
         if self.n_unseen:
             yield (
                 f"{counted(self.n_unseen, 'held-out row')} had a level that the training rows "
-                "lacked, and got the training average's effect."
+                "lacked, or differed in a column that was constant there, and got the training "
+                "average's effect."
+            )
+        if self.constant_in:
+            names = sorted(self.constant_in, key=self.constant_in.__getitem__, reverse=True)
+            counts = [f"{name!r} in {counted(self.constant_in[name], 'fold')}" for name in names]
+            yield (
+                "A fold's error says nothing about a column that is constant in its training "
+                f"rows: {joined(counts)}."
             )
         if self.status != "optimal":
             yield unproved(self.status, self.n_proved, len(self.names), "fold", "errors")
@@ -297,6 +307,18 @@ class CrossValidation(Printable):
                 proof = guarantee(self.selection.status, self.selection.goal.tolerance)
                 yield f"The models on all rows are {proof}."
         yield from self.data_notes
+
+
+def count_constant(
+    selection: Selection[Any, Any], was_constant: np.ndarray
+) -> dict[str, int] | None:
+    """`CrossValidation.constant_in`, from the boolean (folds, columns) array `was_constant`."""
+    # A column that is constant in all the rows is aliased, which the search reports.
+    factor = selection.factor
+    varies = factor.backend.to_host(factor.x_length) > 0
+    counts = np.where(varies, was_constant.sum(axis=0), 0)
+    names = selection.design.terms.column_names
+    return {names[column]: int(counts[column]) for column in np.flatnonzero(counts)} or None
 
 
 def mse_and_se(squares: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

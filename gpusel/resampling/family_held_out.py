@@ -27,6 +27,8 @@ class FoldScores(NamedTuple):
     """(models,): which are separated in the training rows."""
     n_unseen: int
     """How many rows had a level that the training rows lacked."""
+    was_constant: np.ndarray
+    """(columns,): which are constant in the training rows."""
 
 
 def score_fold(
@@ -66,7 +68,9 @@ def score_fold(
     deviances = held_out.prior @ _unit_deviances(family, held_out.y[:, None], links)
     # The rows held out come after the training rows.
     n_unseen = int(parts.unseen[0, len(training.y) :].sum())
-    return FoldScores(family.mean(links), deviances, aucs, separated, n_unseen)
+    return FoldScores(
+        family.mean(links), deviances, aucs, separated, n_unseen, factor.x_length[0] == 0
+    )
 
 
 def _links_of_models(

@@ -11,7 +11,7 @@ from gpusel.glm.families import Family
 from gpusel.parallel import thread_map
 from gpusel.resampling import splits
 from gpusel.resampling.contestants import by_criterion, find_contestants, insist
-from gpusel.resampling.cross_validation import HeldOut
+from gpusel.resampling.cross_validation import HeldOut, count_constant
 from gpusel.resampling.family_held_out import FoldScores, score_fold
 from gpusel.resampling.family_rows import read_family_rows
 from gpusel.resampling.family_validation import GlmCrossValidation
@@ -93,6 +93,7 @@ def cross_validate_family(
         n_proved=int(found.proved[:count].sum()),
         by_criterion=criteria,
         held_out=held_out,
+        constant_in=count_constant(selection, np.array([each.was_constant for each in scores])),
         aucs=_mean_auc(aucs[:, by_size], fold_weights),
         n_separated=np.sum([each.separated[by_size] for each in scores], axis=0),
     )

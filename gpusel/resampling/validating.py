@@ -18,7 +18,7 @@ from gpusel.reduction.factor import Factor
 from gpusel.reduction.reduce import reduce_design
 from gpusel.resampling import splits
 from gpusel.resampling.contestants import Contestants, by_criterion, find_contestants, insist
-from gpusel.resampling.cross_validation import CrossValidation, HeldOut
+from gpusel.resampling.cross_validation import CrossValidation, HeldOut, count_constant
 from gpusel.resampling.fold_rows import FoldRows, make_fold_rows
 from gpusel.resampling.held_out import held_out_errors
 from gpusel.results.linear_subsets.selection import LinearSelection
@@ -105,6 +105,7 @@ def cross_validate(
     squares, held_out, n_unseen = _predict(design, rows, training, found, contestants)
     # The sum of the weights of each fold's held-out rows.
     fold_weights = np.bincount(held_out.folds, weights[held_out.rows])
+    was_constant = training.backend.to_host(training.x_length) == 0
     return CrossValidation(
         selection,
         contestants.sizes,
@@ -118,6 +119,7 @@ def cross_validate(
         n_proved=int(found.proved[:count].sum()),
         by_criterion=by_criterion(found, contestants, squares, fold_weights),
         held_out=held_out,
+        constant_in=count_constant(selection, was_constant),
     )
 
 

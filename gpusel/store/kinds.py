@@ -169,7 +169,7 @@ KINDS = {
     "cross-validation": Kind(
         "gpusel.resampling.cross_validation:CrossValidation",
         "selection sizes squares weights names fold_of n_unseen status n_proved by_criterion "
-        "held_out",
+        "held_out constant_in",
     ),
     "stability": Kind(
         "gpusel.resampling.subsampling:Stability",
@@ -219,7 +219,7 @@ KINDS = {
     "glm cross-validation": Kind(
         "gpusel.resampling.family_validation:GlmCrossValidation",
         "selection sizes squares weights names fold_of n_unseen status n_proved by_criterion "
-        "held_out aucs n_separated",
+        "held_out constant_in aucs n_separated",
     ),
     "glm batch": Kind(
         "gpusel.batch.families:GlmBatch", f"{_BATCH} request found criterion response"

@@ -80,7 +80,7 @@ print.gpusel_cv <- function(x, digits = 5, ...) {
   print_models(x$table, digits)
   say(
     "The error is least at size ", x$size_min, ". The smallest size within one standard error of ",
-    "that is ", x$size_1se, ", which get_model() fits."
+    "that is ", x$size_1se, ", which get_model() fits. The error of choosing by a criterion is in $criteria."
   )
   say(x$notes)
   invisible(x)

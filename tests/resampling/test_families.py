@@ -147,3 +147,17 @@ def test_they_are_saved(births, tmp_path):
     checked.save(path, rows=True)
     assert str(gpusel.load(path)) == str(checked)
     pd.testing.assert_frame_equal(gpusel.load(path).predictions, checked.predictions)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson"])
+def test_a_column_that_folds_could_not_use_is_named(family, tmp_path):
+    rng = np.random.default_rng(0)
+    step = np.arange(120)
+    data = pd.DataFrame({"x": rng.normal(size=120), "y": rng.poisson(5, 120), "same": 1.0})
+    data = data.assign(law=1.0 * (step >= 95), tax=1.0 * (step >= 40))
+    checked = gpusel.cross_validate("y ~ .", data, family=family, folds=3, forward=True)
+    assert checked.constant_in == {"law": 3, "tax": 1}
+    assert "'law' in 3 folds, 'tax' in 1 fold." in " ".join(str(checked).split())
+    checked.save(tmp_path / "checked.gpusel", rows=True)
+    assert gpusel.load(tmp_path / "checked.gpusel").constant_in == checked.constant_in
+    assert gpusel.cross_validate("y ~ .", data, family=family).constant_in is None

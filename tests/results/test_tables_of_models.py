@@ -183,3 +183,10 @@ def test_ratios_say_what_they_mean_beside_an_interaction():
     for formula, is_said in [("low ~ smoke * race", True), ("low ~ smoke + race", False)]:
         ratios = gpusel.fit(formula, births, family="binomial").ratios()
         assert ("part of an interaction" in " ".join(str(ratios).split())) == is_said
+
+
+def test_a_comparison_says_that_ridge_has_every_level():
+    cars = gpusel.example("mtcars")
+    for formula, has_factor in [("mpg ~ wt + factor(am)", True), ("mpg ~ wt + am", False)]:
+        both = gpusel.compare(gpusel.fit(formula, cars), gpusel.ridge(formula, cars))
+        assert ("for every level" in " ".join(str(both).split())) == has_factor

@@ -291,7 +291,13 @@ class RidgeFit(Centrable):
 
     def _remarks_beside_others(self) -> list[str]:
         penalty = f"Ridge regression with k = {self.k:.6g}. The standard errors leave out the bias."
-        return [*super()._remarks_beside_others(), penalty]
+        remarks = [*super()._remarks_beside_others(), penalty]
+        if any(len(term.columns) > 1 for term in self.design.terms.items):
+            remarks.append(
+                "Any factor has a coefficient for every level. To compare those with another "
+                "model's, subtract that of the reference level."
+            )
+        return remarks
 
     def _predictions(self, new: Any, offset: Any, unseen: str) -> Predictions:
         """The predictions for `new` rows or else the fitted ones, as `predict` asks for them."""
