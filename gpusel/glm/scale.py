@@ -73,7 +73,9 @@ class DevianceScale(Scale):
         if not self.family.is_quasi or np.isnan(self.dispersion):
             return []
         if self.dispersion < 1:
-            return [f"The dispersion is {self.dispersion:.4g}. The criteria take it as 1."]
+            return [
+                f"The criteria's own dispersion is {self.dispersion:.4g}, which they take as 1."
+            ]
         return [f"The criteria divide the likelihood by the dispersion, {self.dispersion:.4g}."]
 
     def log_likelihood(self, deviance: Numbers) -> Numbers:

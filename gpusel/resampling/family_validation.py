@@ -67,7 +67,8 @@ class GlmCrossValidation(CrossValidation):
         if n_infinite:
             yield (
                 f"At {counted(n_infinite, 'size')} a model was certain and wrong, so the deviance "
-                "is infinite. Pool rare levels, or exclude the terms that separate."
+                "is infinite, and the advised size may have won only by that. Pool rare levels, "
+                "or exclude the terms that separate."
             )
 
     @property
