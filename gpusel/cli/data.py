@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 from typer import Argument, Option, echo
 
 from gpusel.cli.options import OptionGroup, number_or_name, option
-from gpusel.cli.output import Destination, Format
+from gpusel.cli.output import Format, OutputTarget
 from gpusel.errors import InputError, Interrupted, listed
 
 Result = TypeVar("Result")
@@ -161,7 +161,7 @@ class DataOptions(Input):
         if self.ordering() and self.ar1 is None and values.get("lags") is None:
             users = "--ar1 or --lags" if "lags" in values else "--ar1"
             raise InputError(f"--{min(self.ordering())} needs {users}.")
-        chosen = Destination(values.get("format"), values.get("output")).chosen_format()
+        chosen = OutputTarget(values.get("format"), values.get("output")).chosen_format()
         # CSV and JSON have no room for a result's notes, so those go to standard error.
         self._notes_apart = chosen in (Format.csv, Format.json)
         if self.save_rows and self.save is None:

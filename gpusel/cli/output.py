@@ -48,7 +48,7 @@ _FORMAT_OF_ENDING = {
 
 
 @dataclass
-class Destination(OptionGroup):
+class OutputTarget(OptionGroup):
     """In which format a command writes its result, and where."""
 
     format: Annotated[
@@ -85,7 +85,7 @@ class Destination(OptionGroup):
 
 
 @dataclass
-class Output(Destination):
+class Output(OutputTarget):
     """The output of a command that gives one result."""
 
     digits: Annotated[

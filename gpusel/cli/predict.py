@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from enum import StrEnum
 from numbers import Real
@@ -13,7 +13,7 @@ from typer import Argument, Option
 import gpusel
 from gpusel.cli.data import Input, split_names
 from gpusel.cli.options import OptionGroup, number_or_name, option
-from gpusel.cli.output import MARKUP, Destination, plain, to_csv
+from gpusel.cli.output import MARKUP, OutputTarget, plain, to_csv
 from gpusel.errors import InputError, listed
 from gpusel.pieces import large_room, piece_length
 
@@ -24,7 +24,7 @@ class RowFormat(StrEnum):
 
 
 @dataclass
-class RowOutput(Destination):
+class RowOutput(OutputTarget):
     """The output of predictions, which is CSV or JSON and is written piece by piece."""
 
     format: Annotated[
@@ -148,14 +148,15 @@ def predict(
     pieces = table.new_rows(height) if hasattr(table, "new_rows") else [table]
     blank_rows = 0
 
-    def predict_and_count(rows: Any, **keywords: Any) -> Any:
-        """The model's predictions. The rows that get none are counted."""
+    def predicted(rows: Any) -> Any:
+        """The output for one piece of the file. The rows that get no prediction are counted."""
         nonlocal blank_rows
+        copies = rows.copied(kept)
         values = pd.DataFrame(fit.predict(rows, **keywords))
         blank_rows += int(values.isna().all(axis=1).sum())
-        return values
+        return _side_by_side(copies, values)
 
-    output.write_all(_predicted(predict_and_count, piece, keywords, kept) for piece in pieces)
+    output.write_all(map(predicted, pieces))
     if blank_rows:
         warnings.warn(
             f"{blank_rows:,} row(s) have no prediction. A row needs a usable value in each column "
@@ -182,18 +183,13 @@ def _problem(batch: Any, parts: list[str]) -> Any:
     raise InputError(f"MODEL holds a batch. Choose by --problem KEY, one of {known}.")
 
 
-def _predicted(
-    predict: Callable[..., Any], rows: Any, keywords: dict[str, Any], kept: list[str]
-) -> Any:
-    """The predictions for some rows as a frame, after their labels and the `kept` columns.
+def _side_by_side(copies: Any, values: Any) -> Any:
+    """One frame of some rows' labels, the `copies` that --keep asked for, and their predictions.
 
-    `predict` gives a frame, and gets `keywords`. `rows` is a piece of the input file, and
-    `kept` has the names that --keep gave. Labels that only count the rows are left out.
+    Labels that only count the rows are left out.
     """
     import pandas as pd
 
-    copies = rows.copied(kept)
-    values = predict(rows, **keywords)
     in_both = copies.columns.intersection(values.columns)
     if len(in_both):
         raise InputError(f"--keep would give the output two columns named {in_both[0]!r}.")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpusel.backend import NUMPY
+from gpusel.batch.coefficients import chosen_columns
 from gpusel.glm.families import Family
 from gpusel.glm.fitting import fit_columns, fit_regular, limiting_predictor
 from gpusel.glm.rows import GlmRows
@@ -47,15 +48,15 @@ def score_fold(
     is_filled = parts.training[0].any(axis=0)
     training_x, held_out_x = np.split(parts.held_out[0], [len(training.y)])
 
-    held = np.zeros((len(members), len(is_filled)), dtype=bool)
-    for model, terms in enumerate(members):
-        held[model, list(design.terms.columns(np.flatnonzero(terms)))] = True
-    held &= is_filled
+    # `order` lists the columns as they enter a fit, and `held` marks each model's in that order.
+    order, held = chosen_columns(design.terms, members)
+    held &= is_filled[order]
     # Columns that no model holds are left out, since they may be far more than the others.
     in_use = held.any(axis=0)
-    training = replace(training, x=training_x[:, in_use])
+    columns = np.array(order, dtype=np.intp)[in_use]
+    training = replace(training, x=training_x[:, columns])
     links, separated = _links_of_models(
-        training, held_out_x[:, in_use], held[:, in_use], family, design.intercept
+        training, held_out_x[:, columns], held[:, in_use], family, design.intercept
     )
     if held_out.offset is not None:
         links += held_out.offset[:, None]

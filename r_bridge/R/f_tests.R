@@ -125,7 +125,10 @@ wald_table <- function(fit, tests, names, heading) {
   table <- data.frame(Df = tests$df, `F value` = tests$F, `Pr(>F)` = p, row.names = names, check.names = FALSE)
   title <- paste0("Wald tests with robust errors, on ", df, " degrees of freedom\n")
   untested <- if (any(is.na(tests$F) & tests$df > 0, na.rm = TRUE)) too_few_for_f
-  structure(table, heading = c(title, heading, untested), class = c("anova", "data.frame"))
+  as_anova(table, title, heading, untested)
 }
+
+# A table that prints as those of anova() do, below these lines.
+as_anova <- function(table, ...) structure(table, heading = c(...), class = c("anova", "data.frame"))
 
 too_few_for_f <- "An F is NA where the clusters or rows are too few to test so many coefficients at once."

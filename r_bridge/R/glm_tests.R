@@ -48,8 +48,7 @@ deviances_in_turn <- function(fit, test) {
     row.names = c("NULL", labels(stats::terms(fit$formula))), check.names = FALSE
   )
   table <- stats::stat.anova(table, test, fit$dispersion, fit$df_residual, fit$n)
-  heading <- c("Analysis of deviance\n", deparse1(fit$formula), "Terms are added in turn, first to last.")
-  structure(table, heading = heading, class = c("anova", "data.frame"))
+  as_anova(table, "Analysis of deviance\n", deparse1(fit$formula), "Terms are added in turn, first to last.")
 }
 
 # The table of drop1() for a glm. Without a `test` it has only the deviances and the AIC.
@@ -67,8 +66,7 @@ deviances_of_each <- function(fit, test) {
     table[[if (is_quasi(fit$design$family)) "scaled dev." else "LRT"]] <- c(NA, drops$deviance) / fit$dispersion
     table$`Pr(>Chi)` <- c(NA, replace(drops$p, is.nan(drops$p), NA))
   }
-  heading <- c("Analysis of deviance\n", deparse1(fit$formula), "Terms are dropped one at a time.")
-  structure(table, heading = heading, class = c("anova", "data.frame"))
+  as_anova(table, "Analysis of deviance\n", deparse1(fit$formula), "Terms are dropped one at a time.")
 }
 
 # Wald's test of each term, after those before it.
@@ -80,7 +78,7 @@ chi_squared_in_turn <- function(fit) {
 chi_squared_table <- function(df, statistics, terms, heading) {
   p <- stats::pchisq(statistics, df, lower.tail = FALSE)
   table <- data.frame(Df = df, Chisq = statistics, `Pr(>Chi)` = p, row.names = terms, check.names = FALSE)
-  structure(table, heading = c("Wald tests with robust errors\n", heading), class = c("anova", "data.frame"))
+  as_anova(table, "Wald tests with robust errors\n", heading)
 }
 
 # Wald's test of each term of the `scope`, after all the others.
